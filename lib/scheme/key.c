@@ -1,0 +1,179 @@
+#include "scheme/key.h"
+
+#include <sodium.h>
+#include <stdlib.h>
+
+#include "scheme/error.h"
+
+void *cs_secret_alloc(size_t size)
+{
+    /* libsodium ends the area at a guard page, so the rounded size is what aligns it. */
+    size_t rounded = (size + 63) & ~(size_t)63;
+    void *secret = rounded < size || sodium_init() < 0 ? NULL : sodium_malloc(rounded);
+
+    if (secret)
+        memset(secret, 0, rounded);
+    return secret;
+}
+
+void cs_secret_free(void *secret)
+{
+    sodium_free(secret);
+}
+
+static struct cs_key *key_new(const struct cs_scheme *scheme, struct cs_error *error)
+{
+    struct cs_key *key = sodium_init() < 0 ? NULL : calloc(1, sizeof *key);
+
+    if (!key) {
+        cs_error_set(error, "out of memory");
+        return NULL;
+    }
+    key->references = 1;
+    key->scheme = scheme;
+    return key;
+}
+
+/* Opens a key whose material was set with this result, or else frees it. */
+static struct cs_key *key_finish(struct cs_key *key, int result, struct cs_error *error)
+{
+    if (result == 0 && key->scheme->open(key, error) == 0)
+        return key;
+    cs_key_unref(key);
+    return NULL;
+}
+
+static const struct cs_scheme *family_of(const struct cs_scheme *scheme)
+{
+    return scheme->family ? scheme->family : scheme;
+}
+
+int cs_key_set_material(struct cs_key *key, const uint8_t *public_material, size_t public_size,
+                        const uint8_t *secret, size_t secret_size, struct cs_error *error)
+{
+    const char *name = family_of(key->scheme)->name;
+    uint8_t id[CS_HASH_SIZE], name_size = (uint8_t)strlen(name);
+    struct cs_hash hash;
+
+    key->public_material = malloc(public_size + 1);
+    key->secret_material = secret ? cs_secret_alloc(secret_size) : NULL;
+    if (!key->public_material || (secret && !key->secret_material))
+        return cs_fail(error, ENOMEM, "out of memory");
+    cs_put(key->public_material, public_material, public_size);
+    key->public_size = public_size;
+    if (secret) {
+        cs_put(key->secret_material, secret, secret_size);
+        key->secret_size = secret_size;
+    }
+
+    cs_hash_begin(&hash, CS_TAG_KEY_ID);
+    cs_hash_add(&hash, &name_size, 1);
+    cs_hash_add(&hash, name, name_size);
+    cs_hash_add(&hash, public_material, public_size);
+    cs_hash_end(id, &hash);
+    memcpy(key->id, id, CS_KEY_ID_SIZE);
+    return 0;
+}
+
+struct cs_key *cs_key_open(const struct cs_scheme *scheme, const uint8_t *public_material,
+                           size_t public_size, const uint8_t *secret, size_t secret_size,
+                           struct cs_error *error)
+{
+    struct cs_key *key = key_new(scheme, error);
+
+    if (!key)
+        return NULL;
+    int result = cs_key_set_material(key, public_material, public_size, secret, secret_size, error);
+    return key_finish(key, result, error);
+}
+
+struct cs_key *cs_key_generate(const struct cs_key_options *given, cs_random_fn *random,
+                               struct cs_error *error)
+{
+    struct cs_key_options options;
+
+    if (cs_options_copy(&options, sizeof options, given, error))
+        return NULL;
+    const struct cs_scheme *scheme =
+        options.scheme ? cs_scheme_by_name(options.scheme) : &cs_scheme_ed25519;
+    if (!scheme) {
+        cs_error_set(error, "unknown scheme \"%s\"", options.scheme);
+        return NULL;
+    }
+    if (!scheme->generate) {
+        cs_error_set(error, "%s keys come from a fleet: see \"castsign fleet\"", scheme->name);
+        return NULL;
+    }
+    struct cs_key *key = key_new(scheme, error);
+    return key ? key_finish(key, scheme->generate(key, &options, random, error), error) : NULL;
+}
+
+struct cs_key *cs_key_ref(struct cs_key *key)
+{
+    key->references++;
+    return key;
+}
+
+void cs_key_unref(struct cs_key *key)
+{
+    if (!key || --key->references)
+        return;
+    if (key->release)
+        key->release(key);
+    if (key->scheme->close)
+        key->scheme->close(key);
+    cs_secret_free(key->secret_material);
+    free(key->public_material);
+    free(key->scopes);
+    free(key);
+}
+
+const uint8_t *cs_key_id(const struct cs_key *key)
+{
+    return key->id;
+}
+
+const char *cs_key_name(const struct cs_key *key)
+{
+    return key->name;
+}
+
+const char *cs_key_scheme(const struct cs_key *key)
+{
+    return key->scheme->name;
+}
+
+int cs_key_sign(uint8_t *signature, struct cs_key *key, const uint8_t *message, size_t size,
+                cs_random_fn *random, struct cs_error *error)
+{
+    if (!key->secret_material || !key->scheme->sign)
+        return cs_fail(error, EINVAL, "this key cannot sign");
+    if (key->renew) {
+        uint64_t next, leased, left;
+        key->scheme->epochs(key, &next, &leased, &left);
+        int result = leased ? 0 : key->renew(key, error);
+        if (result)
+            return result;
+    }
+    return key->scheme->sign(signature, key, message, size, random, error);
+}
+
+bool cs_key_verify(const struct cs_key *key, const uint8_t *message, size_t message_size,
+                   const uint8_t *signature, size_t signature_size)
+{
+    struct cs_check_state check = {
+        .scheme = key->scheme,
+        .key = key,
+        .message = message,
+        .message_size = message_size,
+        .signature = signature,
+        .signature_size = signature_size,
+    };
+
+    return key->scheme->step && key->scheme->step(&check, CS_FULL_STRENGTH) == CS_STEP_VALID;
+}
+
+bool cs_key_serves(const struct cs_key *key, const struct cs_scheme *scheme)
+{
+    return family_of(key->scheme) == family_of(scheme);
+}

@@ -1,0 +1,43 @@
+#include <strings.h>
+
+#include "scheme/scheme.h"
+
+#pragma weak cs_scheme_effs
+#pragma weak cs_scheme_uov
+#pragma weak cs_scheme_pq_hases
+#pragma weak cs_scheme_la_hases
+#pragma weak cs_scheme_hy_hases
+#pragma weak cs_scheme_fleet
+
+static const struct cs_scheme *const schemes[] = {
+    &cs_scheme_ed25519,  &cs_scheme_effs,     &cs_scheme_uov,   &cs_scheme_pq_hases,
+    &cs_scheme_la_hases, &cs_scheme_hy_hases, &cs_scheme_fleet,
+};
+
+const struct cs_scheme *cs_scheme_at(size_t index)
+{
+    for (size_t i = 0; i < CS_COUNT(schemes); i++)
+        if (schemes[i] && index-- == 0)
+            return schemes[i];
+    return NULL;
+}
+
+const struct cs_scheme *cs_scheme_by_id(uint8_t id)
+{
+    const struct cs_scheme *scheme;
+
+    for (size_t i = 0; (scheme = cs_scheme_at(i)); i++)
+        if (id != 0 && scheme->id == id)
+            break;
+    return scheme;
+}
+
+const struct cs_scheme *cs_scheme_by_name(const char *name)
+{
+    const struct cs_scheme *scheme;
+
+    for (size_t i = 0; (scheme = cs_scheme_at(i)); i++)
+        if (strcasecmp(scheme->name, name) == 0)
+            break;
+    return scheme;
+}

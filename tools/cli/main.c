@@ -1,0 +1,41 @@
+#include "cli.h"
+#include "core/bytes.h"
+
+#pragma weak cli_keygen
+#pragma weak cli_key
+#pragma weak cli_sign
+#pragma weak cli_verify
+#pragma weak cli_send
+#pragma weak cli_recv
+#pragma weak cli_status
+#pragma weak cli_detach
+#pragma weak cli_plan
+#pragma weak cli_bench
+#pragma weak cli_fleet
+#pragma weak cli_oracle
+#pragma weak cli_log
+#pragma weak cli_evidence
+#pragma weak cli_file
+
+static const struct cli_command commands[] = {
+    {"keygen", cli_keygen, "make a key pair"},
+    {"key", cli_key, "show, restrict or revoke a key"},
+    {"status", cli_status, "show the daemon's flows"},
+    {"plan", cli_plan, "list the flows on an interface or in a capture, and draft a config"},
+    {"detach", cli_detach, "lift castsign's filters from an interface"},
+    {"sign", cli_sign, "sign the flows in a capture file"},
+    {"verify", cli_verify, "verify the flows in a capture file"},
+    {"send", cli_send, "sign stdin and send it as datagrams"},
+    {"recv", cli_recv, "receive, verify and print datagrams"},
+    {"fleet", cli_fleet, "enrol and revoke HASES devices"},
+    {"oracle", cli_oracle, "serve or export a fleet's commitments"},
+    {"log", cli_log, "keep and verify a forward-secure log"},
+    {"evidence", cli_evidence, "prove single packets of a signed capture to others"},
+    {"file", cli_file, "sign a file so that changes can be located and repaired"},
+    {"bench", cli_bench, "measure the engines on this machine"},
+};
+
+int main(int argc, char **argv)
+{
+    return cli_dispatch("castsign", commands, CS_COUNT(commands), argc, argv);
+}

@@ -1,0 +1,6 @@
+cli_sources = run_command('sh', '-c', 'find cli -name "*.c" | sort', check: true).stdout().split()
+if fs.exists('cli/cli.c')
+castsign_cli = executable('castsign', cli_sources, install: true,
+                          include_directories: include_directories('..'),
+                          dependencies: [castsign, get_variable('daemon_shared', [])])
+endif
