@@ -1,0 +1,50 @@
+/* Key files, and the revocations in a trust folder. docs/keys.md is the specification.
+ *
+ * cs_key_load_secret, cs_key_load_public and cs_trust_load are in <castsign/files.h>. */
+#ifndef CS_HOST_KEYFILE_H
+#define CS_HOST_KEYFILE_H
+
+#include <castsign/files.h>
+
+#include "scheme/key.h"
+
+#define CS_KEYFILE_MAX ((size_t)1 << 20)
+#define CS_SCOPE_TEXT_SIZE 224
+
+enum cs_key_part {
+    CS_KEY_PUBLIC, /* NAME.pub; a device's is its fleet's */
+    CS_KEY_SECRET, /* NAME.key; it holds the public material too */
+    CS_KEY_EITHER, /* for reading only */
+};
+
+/* The file's text, NUL-terminated, to be freed with cs_secret_free. */
+char *cs_keyfile_format(size_t *size, const struct cs_key *key, enum cs_key_part part,
+                        struct cs_error *error);
+/* `text` is as from cs_file_read, and is changed. Wipe it afterwards. */
+struct cs_key *cs_keyfile_parse(uint8_t *text, size_t size, enum cs_key_part part,
+                                struct cs_error *error);
+
+/* Reads and parses, and takes no lock or lease. Errors start with the path. */
+struct cs_key *cs_keyfile_load(const char *path, enum cs_key_part part, struct cs_error *error);
+/* Atomic and durable. A secret gets mode 0600. Without `overwrite`, a file gives -EEXIST. */
+int cs_keyfile_save(const char *path, const struct cs_key *key, enum cs_key_part part,
+                    bool overwrite, struct cs_error *error);
+/* Writes STEM.key and STEM.pub, or neither if one exists and `overwrite` is false. */
+int cs_keyfile_save_pair(const char *stem, const struct cs_key *key, bool overwrite,
+                         struct cs_error *error);
+
+/* Refuses a name that is too long, or is not printable UTF-8. */
+int cs_key_set_name(struct cs_key *key, const char *name, struct cs_error *error);
+/* "source=MATCH destination=MATCH device=PATTERN": any of the three. */
+int cs_key_add_scope(struct cs_key *key, const char *text, struct cs_error *error);
+char *cs_scope_format(char out[CS_SCOPE_TEXT_SIZE], const struct cs_scope *scope);
+
+/* Writes a revocation: of the key, or if `device` is given, of that device up to and including its
+ * generation. `path` is a .revoked file, which is created or added to, or a trust folder, where the
+ * file is KEYID.revoked. `reason` may be NULL. */
+int cs_revocation_save(const char *path, const uint8_t key_id[CS_KEY_ID_SIZE],
+                       const struct cs_device *device, const char *reason, struct cs_error *error);
+/* Applies a .revoked file's text, which is as from cs_file_read and is changed. */
+int cs_revocation_parse(struct cs_trust *trust, uint8_t *text, size_t size, struct cs_error *error);
+
+#endif

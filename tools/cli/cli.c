@@ -1,0 +1,146 @@
+#include "cli.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <castsign/files.h>
+
+#include "host/text.h"
+
+enum {
+    MESSAGE_MAX = 1024
+};
+
+static bool progress_shown;
+
+static void list_commands(FILE *out, const char *prefix, const struct cli_command *commands,
+                          size_t count)
+{
+    fprintf(out, "usage: %s COMMAND [OPTION]...\n\n", prefix);
+    for (size_t i = 0; i < count; i++)
+        fprintf(out, "  %-11s %s\n", commands[i].name, commands[i].summary);
+    fprintf(out, "\n\"%s COMMAND --help\" describes a command.\n", prefix);
+}
+
+/* Output that was lost must not look like success. */
+static int flush_stdout(int status)
+{
+    if ((fflush(stdout) || ferror(stdout)) && status != CLI_USAGE)
+        return cli_fail("cannot write to stdout: %s", strerror(errno));
+    return status;
+}
+
+int cli_dispatch(const char *prefix, const struct cli_command *commands, size_t count, int argc,
+                 char **argv)
+{
+    if (argc < 2) {
+        list_commands(stderr, prefix, commands, count);
+        return CLI_USAGE;
+    }
+    const char *name = argv[1];
+    if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
+        list_commands(stdout, prefix, commands, count);
+        return flush_stdout(CLI_OK);
+    }
+    if (strcmp(name, "--version") == 0) {
+        printf("castsign %s\n", cs_version());
+        return flush_stdout(CLI_OK);
+    }
+    for (size_t i = 0; i < count; i++)
+        if (commands[i].run && strcmp(name, commands[i].name) == 0) {
+            optind = 0;
+            return flush_stdout(commands[i].run(argc - 1, argv + 1));
+        }
+    return cli_fail("unknown command \"%s\"; see \"%s --help\"", name, prefix);
+}
+
+enum {
+    OPTIONS_MAX = 48
+};
+
+int cli_next_option(int argc, char **argv, const struct option *options, const char *usage)
+{
+    struct option all[OPTIONS_MAX + 2] = {{"help", no_argument, NULL, 'h'}};
+    char letters[2 * OPTIONS_MAX + 3] = ":h";
+    size_t used = strlen(letters);
+
+    for (size_t i = 0; i < OPTIONS_MAX && options && options[i].name; i++) {
+        all[i + 1] = options[i];
+        if (options[i].flag || options[i].val < 0 || options[i].val > 127 ||
+            !isalpha(options[i].val))
+            continue;
+        letters[used++] = (char)options[i].val;
+        if (options[i].has_arg == required_argument)
+            letters[used++] = ':';
+    }
+    int option = getopt_long(argc, argv, letters, all, NULL);
+    if (option == 'h') {
+        fputs(usage, stdout);
+        exit(flush_stdout(CLI_OK));
+    }
+    if (option == ':')
+        exit(cli_fail("%s: %s needs a value", argv[0], argv[optind - 1]));
+    if (option == '?' && optopt > ' ' && optopt < 127 && !strchr(letters + 1, optopt))
+        exit(cli_fail("%s: unknown option \"-%c\"; see --help", argv[0], optopt));
+    if (option == '?')
+        exit(cli_fail("%s: unknown option \"%s\"; see --help", argv[0], argv[optind - 1]));
+    return option;
+}
+
+__attribute__((format(printf, 1, 0))) static void say(const char *format, va_list arguments)
+{
+    char message[MESSAGE_MAX], safe[4 * MESSAGE_MAX];
+
+    vsnprintf(message, sizeof message, format, arguments);
+    cli_progress_end();
+    fprintf(stderr, "castsign: %s\n", cs_text_escape(safe, sizeof safe, message, strlen(message)));
+}
+
+void cli_warn(const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    say(format, arguments);
+    va_end(arguments);
+}
+
+int cli_fail(const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    say(format, arguments);
+    va_end(arguments);
+    return CLI_USAGE;
+}
+
+void cli_progress(const char *label, uint64_t done, uint64_t total)
+{
+    static uint64_t next;
+    uint64_t now = cs_system_time().steady;
+
+    if (now < next)
+        return;
+    next = now + CS_SECOND / 10;
+    if (!isatty(STDERR_FILENO))
+        return;
+    if (total)
+        fprintf(stderr, "\r%s: %.0f%%\033[K", label, 100.0 * (double)done / (double)total);
+    else
+        fprintf(stderr, "\r%s: %" PRIu64 "\033[K", label, done);
+    progress_shown = true;
+}
+
+void cli_progress_end(void)
+{
+    if (progress_shown)
+        fputs("\r\033[K", stderr);
+    progress_shown = false;
+}
