@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from network.lab import Lab
+
 ROOT = Path(__file__).resolve().parent.parent
 
 
@@ -72,3 +74,19 @@ def shared():
 @pytest.fixture(scope="session")
 def golden():
     return ROOT / "tests" / "golden"
+
+
+@pytest.fixture
+def lab(build, require):
+    """Makes hosts in network namespaces, and takes them down again."""
+    require(os.geteuid() == 0, "root, to make network namespaces")
+    with Lab(build) as made:
+        yield made
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    made = getattr(item, "funcargs", {}).get("lab")
+    if report.when == "call" and report.failed and made:
+        report.sections.append(("daemons", made.describe()))

@@ -1,0 +1,1 @@
+"""Hosts in network namespaces, and the tests that run castsignd on them."""
