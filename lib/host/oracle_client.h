@@ -1,0 +1,52 @@
+/* Where a verifier gets a fleet's commitments: from oracles, or from exported files.
+ *
+ *   verifier --link.ask--> queue --cs_oracle_client_run--> first oracle that is up and is the
+ * fleet's
+ *            <------------ cs_verifier_answer ------------ its answer, or NULL if there is none
+ *
+ * One client serves one verifier. Poll its descriptor for input and call cs_oracle_client_run: it
+ * also becomes readable when a query is queued and when a time-out is due. */
+#ifndef CS_HOST_ORACLE_CLIENT_H
+#define CS_HOST_ORACLE_CLIENT_H
+
+#include <castsign/verifier.h>
+
+#define CS_ORACLES_MAX 16
+
+struct cs_oracle_options {
+    const char *const *addresses; /* PATH or HOST:PORT, in order of preference */
+    size_t address_count;
+    const char *const *commitments; /* files from "oracle export", which are tried first */
+    size_t commitment_count;
+    const char *key;  /* an ed25519 NAME.key that the oracle admits; HOST:PORT needs it */
+    uint64_t timeout; /* before a silent oracle is given up for the next: 1 s if 0 */
+    /* Optional. Gets one line, not escaped, when the reason for failing changes or goes away. */
+    void (*warn)(void *user, const char *text);
+    void *user;
+};
+
+struct cs_oracle_client;
+
+/* Reads the files and resolves the names, which may block; nothing later does, but for the drain.
+ * It connects at the first run, so a client that is freed at once only checks the options. With no
+ * address and no file it is still useful: it explains each failure. */
+struct cs_oracle_client *cs_oracle_client_new(const struct cs_oracle_options *options,
+                                              struct cs_error *error);
+/* Queries still open get no answer. Takes NULL. */
+void cs_oracle_client_free(struct cs_oracle_client *client);
+
+struct cs_oracle_link cs_oracle_client_link(struct cs_oracle_client *client);
+int cs_oracle_client_fd(const struct cs_oracle_client *client);
+
+/* Sends, receives and fails over, and hands each result to cs_verifier_answer with `now`. */
+void cs_oracle_client_run(struct cs_oracle_client *client, struct cs_verifier *verifier,
+                          struct cs_time now);
+/* Waits until every query has its result. For a capture file: call it after each push and tick,
+ * with the capture's time. It costs nothing when no query is open. */
+void cs_oracle_client_drain(struct cs_oracle_client *client, struct cs_verifier *verifier,
+                            struct cs_time now);
+
+/* Why the last query failed, for a status; NULL if it did not. */
+const char *cs_oracle_client_problem(const struct cs_oracle_client *client);
+
+#endif
