@@ -9,6 +9,8 @@
 #include "scheme/key.h"
 
 #define CS_KEYFILE_MAX ((size_t)1 << 20)
+#define CS_REVOCATION_MAX ((size_t)16 << 20)
+#define CS_TRUST_FILES_MAX 65536
 #define CS_SCOPE_TEXT_SIZE 224
 
 enum cs_key_part {

@@ -25,11 +25,26 @@ uint64_t cs_counters_failures(const struct cs_counters *counters);
 json_t *cs_report_flow(const struct cs_flow_report *flow, const struct cs_trust *trust,
                        uint64_t now);
 
-/* Sorts the array of rows by "rule", destination and source, and takes its reference. */
+/* Sorts an array of rows by "rule", destination and source. */
+void cs_report_sort(json_t *flows);
+/* Sorts the rows, and takes the array's reference. */
 json_t *cs_report_new(const struct cs_counters *totals, json_t *flows);
+/* As indented JSON and a newline. */
+void cs_report_dump(FILE *out, const json_t *report);
 
 /* A row per flow, the totals, then the hints. Rows that have "rule" get a column for it. `live`
  * adds rate, age and delay. The report may come from another process: any JSON is safe. */
 void cs_report_print(FILE *out, const json_t *report, bool live);
+
+#define CS_COLUMNS_MAX 32
+
+struct cs_column {
+    const char *title, *member;
+    bool optional;      /* left out if every row has zero or nothing */
+    uint64_t time_unit; /* if not 0, the number is a duration in this unit */
+};
+
+/* Aligns an array of objects under a heading, with their text escaped. */
+void cs_table_print(FILE *out, const json_t *rows, const struct cs_column *columns, size_t count);
 
 #endif
