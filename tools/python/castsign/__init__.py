@@ -1,0 +1,50 @@
+"""A second implementation of castsign's wire format, for tests and for study.
+
+It is slow and not constant-time: keep it away from keys that matter. `castsign.layers` and
+`castsign.packets` load scapy; nothing else does.
+"""
+
+from .keys import Key, KeyFileError, load_key
+from .signer import Block, sign_block
+from .verifier import Result, Verdict, verify
+from .wire import (
+    MANIFEST_ETHERTYPE,
+    MANIFEST_PORT,
+    Carrier,
+    Datagram,
+    Device,
+    Flow,
+    Header,
+    MalformedError,
+    Proof,
+    Run,
+    read_manifest,
+    read_trailer,
+    write_manifest,
+    write_trailer,
+)
+
+__all__ = [
+    "MANIFEST_ETHERTYPE",
+    "MANIFEST_PORT",
+    "Block",
+    "Carrier",
+    "Datagram",
+    "Device",
+    "Flow",
+    "Header",
+    "Key",
+    "KeyFileError",
+    "MalformedError",
+    "Proof",
+    "Result",
+    "Run",
+    "Verdict",
+    "load_key",
+    "read_manifest",
+    "read_trailer",
+    "sign_block",
+    "verify",
+    "write_manifest",
+    "write_trailer",
+]

@@ -1,0 +1,101 @@
+"""A verifier for recorded traffic.
+
+It sees all datagrams at once, so it has no hold time, age limit or replay window: it answers
+whether a trusted key signed each datagram, and lets each leaf admit one.
+"""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+from .keys import Key
+from .wire import Datagram, Flow, Header, MalformedError, Proof, manifest_records, read_trailer
+
+
+class Verdict(StrEnum):
+    VERIFIED = "verified"
+    FORGED = "forged"
+    UNSIGNED = "unsigned"
+    REPLAYED = "replayed"
+    UNKNOWN_KEY = "unknown_key"
+
+
+@dataclass(frozen=True)
+class Result:
+    verdict: Verdict
+    flow: Flow
+    payload: bytes  # without its trailer, if that verified
+    header: Header | None = None  # of the proof behind a `verified`
+    sequence: int | None = None
+
+
+@dataclass(frozen=True)
+class _Claim:
+    """A proof's word for one leaf, and what the proof is worth."""
+
+    verdict: Verdict
+    header: Header
+    index: int
+    sequence: int
+    payload: bytes | None = None  # what is left without the trailer
+
+
+class _Verifier:
+    def __init__(self, trust: Iterable[Key]) -> None:
+        self.trust = list(trust)
+        self.checked: dict[tuple[bytes, bytes], bool] = {}
+        self.listed: dict[bytes, list[_Claim]] = defaultdict(list)
+        self.used: set[object] = set()
+
+    def judge(self, proof: Proof, message: bytes, flow: Flow) -> Verdict:
+        key = next((key for key in self.trust if key.covers(proof.header, flow)), None)
+        if key is None:
+            return Verdict.UNKNOWN_KEY
+        signed = message, proof.signature
+        if signed not in self.checked:
+            self.checked[signed] = key.verify(proof.header, *signed)
+        return Verdict.VERIFIED if self.checked[signed] else Verdict.FORGED
+
+    def add_manifest(self, payload: bytes) -> None:
+        for proof in manifest_records(payload):
+            if isinstance(proof, Proof):
+                message = proof.header.message(proof.root())
+                for index, (flow, sequence, digest) in enumerate(proof.entries(), proof.first):
+                    verdict = self.judge(proof, message, flow)
+                    self.listed[digest].append(_Claim(verdict, proof.header, index, sequence))
+
+    def claims(self, flow: Flow, payload: bytes) -> Iterator[_Claim]:
+        with contextlib.suppress(MalformedError):
+            data, proof = read_trailer(flow, payload)
+            verdict = self.judge(proof, proof.header.message(proof.root()), flow)
+            yield _Claim(verdict, proof.header, proof.first, proof.runs[0].sequence, data)
+        yield from self.listed.get(flow.digest(payload), [])
+
+    def admit(self, flow: Flow, payload: bytes) -> Result:
+        failures = set()
+        for claim in self.claims(flow, payload):
+            header = claim.header
+            leaf = header.key_id, header.device, header.session, header.block, claim.index
+            if claim.verdict != Verdict.VERIFIED:
+                failures.add(claim.verdict)
+            elif leaf in self.used:
+                failures.add(Verdict.REPLAYED)
+            else:
+                self.used.add(leaf)
+                data = payload if claim.payload is None else claim.payload
+                return Result(Verdict.VERIFIED, flow, data, header, claim.sequence)
+        ranked = Verdict.REPLAYED, Verdict.FORGED, Verdict.UNKNOWN_KEY
+        return Result(next((v for v in ranked if v in failures), Verdict.UNSIGNED), flow, payload)
+
+
+def verify(datagrams: Iterable[Datagram], trust: Iterable[Key], nat: bool = False) -> list[Result]:
+    """A result for each datagram that is not a manifest, in the order given."""
+    verifier, data = _Verifier(trust), []
+    for flow, payload in datagrams:
+        if flow.carries_manifests:
+            verifier.add_manifest(payload)
+        else:
+            data.append(Datagram(flow.behind_nat() if nat else flow, payload))
+    return [verifier.admit(*datagram) for datagram in data]
