@@ -35,6 +35,15 @@ int cs_keyfile_save(const char *path, const struct cs_key *key, enum cs_key_part
 int cs_keyfile_save_pair(const char *stem, const struct cs_key *key, bool overwrite,
                          struct cs_error *error);
 
+/* Locks the file that a secret key was just read from, until the key's last reference goes, and
+ * sets its `store` and `release`. Gives -EBUSY if another holder has the file, or has moved it on.
+ */
+int cs_keyfile_lock(struct cs_key *key, const char *path, struct cs_error *error);
+/* Loads a secret key, and locks it. */
+struct cs_key *cs_keyfile_hold(const char *path, struct cs_error *error);
+/* Durably replaces a locked key's file with the key as it is now, and keeps the lock. */
+int cs_keyfile_rewrite(struct cs_key *key, struct cs_error *error);
+
 /* Refuses a name that is too long, or is not printable UTF-8. */
 int cs_key_set_name(struct cs_key *key, const char *name, struct cs_error *error);
 /* "source=MATCH destination=MATCH device=PATTERN": any of the three. */
