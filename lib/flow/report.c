@@ -1,4 +1,4 @@
-#include <castsign/report.h>
+#include "flow/report.h"
 
 const char *cs_counter_name(enum cs_counter counter)
 {
@@ -30,4 +30,21 @@ const char *cs_counter_name(enum cs_counter counter)
     };
 
     return (unsigned)counter < CS_COUNTER_COUNT ? names[counter] : NULL;
+}
+
+struct cs_block_info cs_block_info_of(const struct cs_header *header,
+                                      const uint8_t root[CS_HASH_SIZE])
+{
+    struct cs_block_info info = {
+        .device = header->device,
+        .scheme = header->scheme,
+        .session = header->session,
+        .number = header->block,
+        .time = header->time,
+        .leaf_count = header->leaf_count,
+    };
+
+    memcpy(info.key_id, header->key_id, CS_KEY_ID_SIZE);
+    memcpy(info.root, root, CS_HASH_SIZE);
+    return info;
 }
