@@ -1,0 +1,10 @@
+#ifndef CS_SCHEME_EFFS_TAGS_H
+#define CS_SCHEME_EFFS_TAGS_H
+
+enum {
+    CS_TAG_EFFS_COMMITMENT = 0x10,
+    CS_TAG_EFFS_CHALLENGE = 0x11,
+    CS_TAG_EFFS_NONCE = 0x12,
+};
+
+#endif
