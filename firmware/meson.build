@@ -1,0 +1,61 @@
+# One board for each build folder; firmware/build runs meson with the board's cross file.
+board = meson.get_external_property('board')
+family = host_machine.cpu_family()
+folder = 'boards' / board
+objcopy = find_program('objcopy')
+
+core = '..' / 'lib' / 'core'
+sources = files('app/datagram.c', 'app/main.c', 'app/store.c')
+foreach name : ['block', 'cpu/portable', 'hash', 'hases/scalar', 'hases/seed_tree', 'hases/sign',
+                'sensor/packet', 'sensor/serial', 'sensor/state', 'tree', 'wire']
+  sources += files(core / name + '.c')
+endforeach
+paths = [includes, include_directories('.')]
+flags = ['-ffunction-sections', '-fdata-sections']
+link_flags = ['-Wl,--gc-sections']
+
+if family == 'avr'
+  sources += files(core / 'cpu/avr.S')
+  # The built-ins let small copies be inlined.
+  flags += ['-fbuiltin', '-mrelax']
+  link_flags += ['-mrelax']
+else
+  paths += include_directories('libc')
+endif
+
+if board == 'esp32c3'
+  static_library('castsign-sensor', sources, include_directories: paths, c_args: flags)
+  subdir_done()
+endif
+
+sources += files(folder / 'board.c')
+scripts = []
+if family == 'arm'
+  sources += files('arm/cortex.c', 'libc/string.c')
+  scripts = [folder / 'memory.ld', 'arm/sections.ld']
+  foreach script : scripts
+    link_flags += '-T' + meson.current_source_dir() / script
+  endforeach
+  link_flags += '-lgcc'
+endif
+if board == 'pico'
+  sources += files(folder / 'boot.S')
+endif
+
+elf = executable('sensor.elf', sources, include_directories: paths, c_args: flags,
+                 link_args: link_flags, link_depends: scripts)
+
+extract = [objcopy, '-j', '.text', '-j', '.data', '@INPUT@', '@OUTPUT@', '-O']
+if board in ['mega2560', 'microbit']
+  custom_target(input: elf, output: 'sensor.hex', command: extract + 'ihex', build_by_default: true)
+elif board == 'pico'
+  code = custom_target(input: elf, output: 'code.bin', command: extract + 'binary')
+  boot = custom_target(input: elf, output: 'boot.bin',
+                       command: [objcopy, '-j', '.boot', '--set-section-flags', '.boot=alloc,load',
+                                 '-O', 'binary', '@INPUT@', '@OUTPUT@'])
+  custom_target(input: [boot, code], output: 'sensor.uf2', build_by_default: true,
+                command: [find_program(folder / 'uf2.py'), '@INPUT@', '@OUTPUT@'])
+else
+  custom_target(input: elf, output: 'sensor.bin', command: extract + 'binary',
+                build_by_default: true)
+endif
