@@ -5,7 +5,10 @@
 #include <unistd.h>
 
 #include "host/file.h"
+#include "host/lease.h"
 #include "scheme/error.h"
+
+#pragma weak cs_lease_attach
 
 struct cs_key *cs_keyfile_load(const char *path, enum cs_key_part part, struct cs_error *error)
 {
@@ -29,7 +32,12 @@ struct cs_key *cs_key_load_public(const char *path, struct cs_error *error)
 
 struct cs_key *cs_key_load_secret(const char *path, struct cs_error *error)
 {
-    return cs_keyfile_load(path, CS_KEY_SECRET, error);
+    struct cs_key *key = cs_keyfile_load(path, CS_KEY_SECRET, error);
+
+    if (!key || !key->scheme->lease || cs_lease_attach(key, path, error) == 0)
+        return key;
+    cs_key_unref(key);
+    return NULL;
 }
 
 int cs_keyfile_save(const char *path, const struct cs_key *key, enum cs_key_part part,
