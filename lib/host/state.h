@@ -21,8 +21,10 @@ struct cs_floor_file *cs_floor_file_open(const char *folder, const char *name,
                                          struct cs_error *error);
 /* Writes what is queued first. Takes NULL. */
 void cs_floor_file_close(struct cs_floor_file *file);
-/* For cs_verifier_options.floors. Several verifiers, on any threads, may share it. */
+/* For cs_verifier_options.floors. */
 struct cs_floor_store cs_floor_file_store(struct cs_floor_file *file);
+/* Lets several verifiers, on any threads, use the store: a mark is then never lowered. */
+void cs_floor_file_share(struct cs_floor_file *file);
 /* Gives every floor to cs_verifier_restore. */
 int cs_floor_file_restore(struct cs_floor_file *file, struct cs_verifier *verifier);
 /* Copies out the floor at `index`, in order of signer and session; false past the last. */
