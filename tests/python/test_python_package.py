@@ -3,7 +3,9 @@
 import hashlib
 import json
 import random
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from scapy.layers.inet import IP, UDP, fragment
@@ -11,7 +13,7 @@ from scapy.layers.inet6 import IPv6, IPv6ExtHdrFragment, fragment6
 from scapy.layers.l2 import Dot1Q, Ether
 
 import castsign as cs
-from castsign import layers, packets, tree
+from castsign import layers, packets, tree, uov
 from castsign.keys import Scope
 
 KEY = cs.Key.from_seed(bytes(32))
@@ -140,3 +142,18 @@ def test_ed25519_vectors(shared):
         for case in group["tests"]:
             valid = key.verify(header, bytes.fromhex(case["msg"]), bytes.fromhex(case["sig"]))
             assert valid == (case["result"] == "valid"), case["tcId"]
+
+
+def test_uov_vectors(shared):
+    for entry in json.loads((shared / "vectors/uov-is.json").read_text())["keys"]:
+        public = bytes.fromhex(entry["compressed_public_key"])
+        for case in entry["messages"]:
+            message, signature = bytes.fromhex(case["message"]), bytes.fromhex(case["signature"])
+            assert uov.verify(public, message, signature)
+            assert not uov.verify(public, message + b"!", signature)
+
+
+def test_the_readme_crafts_what_it_says(capsys):
+    readme = (Path(cs.__file__).parent.parent / "README.md").read_text()
+    exec(re.findall(r"```python\n(.*?)```", readme, re.DOTALL)[1], {})
+    assert capsys.readouterr().out == "['verified', 'verified']\n['forged', 'forged']\n"

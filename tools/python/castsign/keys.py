@@ -6,13 +6,14 @@ import ipaddress
 import os
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from . import ed25519
+from . import ed25519, effs, hases, uov
 from .tree import tagged_hash
-from .wire import ETHERNET, SCHEMES, Flow, Header
+from .wire import ETHERNET, HASES, SCHEMES, Flow, Header
 
 KEY_FILE_MAX = 1 << 20
 
@@ -102,7 +103,7 @@ class Key:
         time = header.time
         return (
             header.key_id == self.id
-            and SCHEMES[header.scheme] == self.scheme
+            and self.scheme == ("fleet" if header.scheme in HASES else SCHEMES[header.scheme])
             and (time is None or (self.not_before or 0) <= time <= (self.not_after or time))
             and (not self.scopes or any(scope.covers(header, flow) for scope in self.scopes))
         )
@@ -112,8 +113,24 @@ class Key:
             raise ValueError("signing needs a secret ed25519 key")
         return ed25519.sign(self.secret, message)
 
-    def verify(self, header: Header, message: bytes, signature: bytes) -> bool:
-        return ed25519.verify(self.public, message, signature)
+    def verify(
+        self,
+        header: Header,
+        message: bytes,
+        signature: bytes,
+        commitments: Iterable[hases.Source] = (),
+    ) -> bool:
+        """A fleet's key raises NoCommitmentsError if `commitments` has no answer."""
+        match self.scheme:
+            case "ed25519":
+                return ed25519.verify(self.public, message, signature)
+            case "effs":
+                return effs.verify(self.public, self.id, message, signature)
+            case "uov":
+                return uov.verify(self.public, message, signature)
+            case "fleet":
+                return hases.verify(self.public, header, message, signature, commitments)
+        raise ValueError(f"a key of the scheme {self.scheme!r} verifies no blocks")
 
 
 def _read_fields(text: str) -> dict[str, list[str]]:

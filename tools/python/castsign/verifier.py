@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
+from .hases import NoCommitmentsError, Source
 from .keys import Key
 from .wire import Datagram, Flow, Header, MalformedError, Proof, manifest_records, read_trailer
 
@@ -43,8 +44,8 @@ class _Claim:
 
 
 class _Verifier:
-    def __init__(self, trust: Iterable[Key]) -> None:
-        self.trust = list(trust)
+    def __init__(self, trust: Iterable[Key], commitments: Iterable[Source]) -> None:
+        self.trust, self.commitments = list(trust), list(commitments)
         self.checked: dict[tuple[bytes, bytes], bool] = {}
         self.listed: dict[bytes, list[_Claim]] = defaultdict(list)
         self.used: set[object] = set()
@@ -55,7 +56,10 @@ class _Verifier:
             return Verdict.UNKNOWN_KEY
         signed = message, proof.signature
         if signed not in self.checked:
-            self.checked[signed] = key.verify(proof.header, *signed)
+            try:
+                self.checked[signed] = key.verify(proof.header, *signed, self.commitments)
+            except NoCommitmentsError:
+                return Verdict.UNSIGNED
         return Verdict.VERIFIED if self.checked[signed] else Verdict.FORGED
 
     def add_manifest(self, payload: bytes) -> None:
@@ -90,9 +94,18 @@ class _Verifier:
         return Result(next((v for v in ranked if v in failures), Verdict.UNSIGNED), flow, payload)
 
 
-def verify(datagrams: Iterable[Datagram], trust: Iterable[Key], nat: bool = False) -> list[Result]:
-    """A result for each datagram that is not a manifest, in the order given."""
-    verifier, data = _Verifier(trust), []
+def verify(
+    datagrams: Iterable[Datagram],
+    trust: Iterable[Key],
+    *,
+    nat: bool = False,
+    commitments: Iterable[Source] = (),
+) -> list[Result]:
+    """A result for each datagram that is not a manifest, in the order given.
+
+    HASES needs `commitments`: any of `castsign.hases.Export` and `castsign.hases.Oracle`.
+    """
+    verifier, data = _Verifier(trust, commitments), []
     for flow, payload in datagrams:
         if flow.carries_manifests:
             verifier.add_manifest(payload)

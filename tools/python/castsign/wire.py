@@ -15,6 +15,7 @@ MANIFEST_ETHERTYPE = 0x88B5
 MANIFEST_MAGIC = bytes.fromhex("c553474d")
 TRAILER_MAGIC = bytes.fromhex("c5534754")
 SCHEMES = {1: "ed25519", 2: "effs", 3: "uov", 4: "pq-hases", 5: "la-hases", 6: "hy-hases"}
+PQ_HASES, LA_HASES, HY_HASES = HASES = 4, 5, 6
 SIGNATURE_MAX = 4096
 
 BARE, ETHERNET, IPV4, IPV6, NAT = 0x00, 0x01, 0x04, 0x06, 0x80
@@ -177,7 +178,7 @@ class Header:
         if flags & HAS_EXTENSIONS:
             extensions = _read_extensions(Reader(reader.take(reader.number(1))))
         named = DEVICE in dict(extensions)
-        _require(named == SCHEMES[scheme].endswith("hases"), "only HASES has, and needs, a device")
+        _require(named == (scheme in HASES), "only HASES has, and needs, a device")
         time = None if flags & CLOCKLESS else time
         return cls(scheme, key_id, session, block, time, leaf_count, repeat_ms, ticket, extensions)
 
