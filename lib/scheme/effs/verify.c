@@ -5,7 +5,7 @@
 enum {
     V_BITS = 16,
     FACTOR_LIMBS_MAX = CS_EFFS_CHALLENGE_BITS * V_BITS / GMP_LIMB_BITS + 1,
-    LEVEL_COST_3072 = 4500, /* it grows with the square of the width */
+    LEVEL_COST_3072 = 3600, /* it grows with the square of the width */
 };
 
 void cs_effs_commitment(uint8_t a[CS_HASH_SIZE], const struct cs_effs *effs, unsigned level,
