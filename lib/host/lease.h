@@ -2,11 +2,15 @@
 #ifndef CS_HOST_LEASE_H
 #define CS_HOST_LEASE_H
 
-#include "scheme/key.h"
+#include "scheme/hases/device.h"
 
 /* Makes a stateful key that was just read from `path` fit to sign: locks the file until the key's
  * last reference goes, and sets `renew` and `release`. Gives -EBUSY if another holder has the file,
  * or has moved it on since it was read. An exhausted key attaches, and refuses when it signs. */
 int cs_lease_attach(struct cs_key *key, const char *path, struct cs_error *error);
+
+/* Gives up every epoch that an attached key has left, so that they can move to a board.
+ * `tree->seeds` has room for the key's depth. On success the file is durably exhausted. */
+int cs_lease_surrender(struct cs_seed_tree *tree, struct cs_key *key, struct cs_error *error);
 
 #endif

@@ -9,10 +9,10 @@ static uint8_t *slot(const struct cs_seed_tree *tree, uint8_t level)
     return tree->seeds + (size_t)level * CS_SEED_SIZE;
 }
 
-static void move_seed(uint8_t *to, uint8_t *from)
+static void move_seeds(uint8_t *to, uint8_t *from, size_t count)
 {
-    memcpy(to, from, CS_SEED_SIZE);
-    cs_wipe(from, CS_SEED_SIZE);
+    memcpy(to, from, count * CS_SEED_SIZE);
+    cs_wipe(from, count * CS_SEED_SIZE);
 }
 
 struct cs_hash_job cs_seed_child_job(uint8_t child[CS_SEED_SIZE],
@@ -39,7 +39,7 @@ void cs_seed_tree_plant(struct cs_seed_tree *tree, uint8_t root[CS_SEED_SIZE], u
     memset(tree->seeds, 0, CS_SEED_TREE_SIZE(depth));
     if (depth)
         split(root, slot(tree, depth - 1));
-    move_seed(slot(tree, depth), root);
+    move_seeds(slot(tree, depth), root, 1);
 }
 
 /* Moves out the root of the next subtree, cut down to at most `depth`, and returns its depth. */
@@ -49,7 +49,7 @@ static uint8_t take_subtree(uint8_t *seed, struct cs_seed_tree *tree, uint8_t de
 
     for (uint64_t left = tree->end - tree->next; !(left & 1); left >>= 1)
         level++;
-    move_seed(seed, slot(tree, level));
+    move_seeds(seed, slot(tree, level), 1);
     if (level && level == tree->depth)
         level--;
     while (level > depth)
@@ -65,9 +65,26 @@ bool cs_seed_tree_lease(struct cs_seed_tree *run, struct cs_seed_tree *tree, uin
 
     if (first >= tree->end)
         return false;
-    depth = take_subtree(root, tree, depth);
-    cs_seed_tree_plant(run, root, depth, first);
+    depth = CS_MIN(depth, tree->depth);
+    uint64_t mask = ((uint64_t)1 << depth) - 1;
+    if (first & mask) {
+        tree->next = (first | mask) + 1;
+        *run = (struct cs_seed_tree){run->seeds, first, tree->next, depth};
+        move_seeds(run->seeds, tree->seeds, depth);
+    } else {
+        cs_seed_tree_plant(run, root, take_subtree(root, tree, depth), first);
+    }
     return true;
+}
+
+void cs_seed_tree_return(struct cs_seed_tree *tree, struct cs_seed_tree *run)
+{
+    if (run->next < run->end && run->end - run->next < (uint64_t)1 << run->depth) {
+        move_seeds(tree->seeds, run->seeds, run->depth);
+        tree->next = run->next;
+    }
+    cs_wipe(run->seeds, CS_SEED_TREE_SIZE(run->depth));
+    run->next = run->end;
 }
 
 bool cs_seed_tree_take(uint8_t key[CS_SEED_SIZE], struct cs_seed_tree *tree)

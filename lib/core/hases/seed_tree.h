@@ -32,10 +32,13 @@ struct cs_hash_job cs_seed_child_job(uint8_t child[CS_SEED_SIZE],
 void cs_seed_tree_plant(struct cs_seed_tree *tree, uint8_t root[CS_SEED_SIZE], uint8_t depth,
                         uint64_t first);
 
-/* Moves the next 2^depth epochs into `run`, or fewer if the next subtree is smaller. `run->seeds`
- * has room for that depth and holds nothing. Store `tree` durably before using `run`. Returns false
- * if the tree is spent. */
+/* Moves the epochs up to the next multiple of 2^depth into `run`, but at most half of a new tree.
+ * `run->seeds` has room for that depth and holds nothing. Store `tree` durably before using `run`.
+ * Returns false if the tree is spent. */
 bool cs_seed_tree_lease(struct cs_seed_tree *run, struct cs_seed_tree *tree, uint8_t depth);
+
+/* Ends the last lease. What is left of a run that was begun goes back; a whole one is dropped. */
+void cs_seed_tree_return(struct cs_seed_tree *tree, struct cs_seed_tree *run);
 
 /* Moves the key of epoch `tree->next` out of the tree. Returns false if it is spent. */
 bool cs_seed_tree_take(uint8_t key[CS_SEED_SIZE], struct cs_seed_tree *tree);
