@@ -52,6 +52,7 @@ class Daemon:
         self.control = folder / "control"
         self.state = folder / "state"
         self.log_file = folder / "log"
+        self.wrapper: list[object] = []  # a command that ends by executing the daemon's
         self.state.mkdir(parents=True)
         self.log_file.touch()
         self.settings: dict[str, object] = {"state": self.state, "control": self.control}
@@ -66,7 +67,7 @@ class Daemon:
     def launch(self, capabilities: Sequence[str] = CAPABILITIES) -> None:
         command = [*limited_to(capabilities), self.build / "daemon/castsignd", "-c", self.config]
         with self.log_file.open("ab") as log:
-            self.process = self.host.spawn(*command, stderr=log)
+            self.process = self.host.spawn(*self.wrapper, *command, stderr=log)
 
     def wait_for_log(self, text: str, since: int = 0) -> None:
         def found() -> bool:
@@ -94,6 +95,20 @@ class Daemon:
         self.process.send_signal(signal.SIGHUP)
         self.wait_for_log(expect, since)
 
+    def wakeups(self) -> int:
+        """How often the kernel has put the daemon's threads to sleep."""
+        threads = Path(f"/proc/{self.process.pid}/task").glob("*/status")
+        marker = "\nvoluntary_ctxt_switches:"
+        return sum(int(each.read_text().split(marker)[1].split()[0]) for each in threads)
+
+    def memory(self, field: str) -> int:
+        """A size from /proc/PID/status, in bytes."""
+        text = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(text.split(f"{field}:")[1].split()[0]) * 1024
+
+    def descriptors(self) -> int:
+        return len(list(Path(f"/proc/{self.process.pid}/fd").iterdir()))
+
     def table(self, *options: str) -> str:
         command = self.build / "tools/castsign", "status", "--control", self.control
         return self.host.run(*command, *options)
@@ -103,6 +118,11 @@ class Daemon:
 
     def interface(self, name: str = "eth0") -> Any:
         return next(each for each in self.status()["interfaces"] if each["name"] == name)
+
+    def wait_for_total(self, counter: str, least: int) -> None:
+        wait_for(
+            lambda: int(self.status()["totals"][counter]) >= least, f"{counter} to reach {least}"
+        )
 
     def settled(self, received: int) -> dict[str, int]:
         """The totals, once that many datagrams have their verdict. They must add up."""

@@ -41,7 +41,9 @@ class Lab(ExitStack):
 
     def bridge(self, host: Host, *ports: str, snooping: bool = False) -> None:
         host.ip(
-            f"link add br0 type bridge mcast_snooping {snooping:d} mcast_querier {snooping:d}",
+            f"link add br0 type bridge mcast_snooping {snooping:d} mcast_querier {snooping:d}"
+            " mcast_startup_query_interval 100 mcast_startup_query_count 20"
+            " mcast_query_response_interval 20",
             *(f"link set {port} master br0" for port in ports),
             "link set br0 up",
         )
