@@ -1,7 +1,7 @@
 #include "support.h"
 
+#include <math.h>
 #include <sodium.h>
-#include <stdlib.h>
 
 #include "scheme/uov/uov.h"
 
@@ -159,6 +159,37 @@ static void rejects_any_changed_bit_or_size(void **state)
     assert_false(cs_key_verify(key, message, sizeof message, signature, size));
 }
 
+/* A check shows only whole chunks, so this looks at the rows inside the first. */
+static void random_signatures_pass_l_rows_one_time_in_16_to_the_l(void **state)
+{
+    static struct cs_uov_input input;
+    const struct cs_uov *uov = ((struct cs_key *)*state)->state;
+    struct cs_svk *svk = cs_svk_new(&uov->mv, test_random);
+    uint8_t signature[CS_UOV_SIGNATURE_SIZE];
+    const int trials = 100000;
+    int passes[3] = {0};
+
+    for (int trial = 0; trial < trials; trial++) {
+        union cs_cell target, expected;
+
+        test_random(signature, sizeof signature);
+        for (size_t i = 0; i < CS_UOV_VARIABLES; i++)
+            input.s[i] = cs_gf16_get(signature, i);
+        assert_true(cs_uov_target(target.bytes, uov->shake, message, sizeof message,
+                                  signature + CS_UOV_SALT_AT));
+        cs_svk_project(&expected, svk, &target);
+        expected.words[0] ^= uov->mv.apply(svk->z, &input);
+        for (size_t row = 0; row < CS_COUNT(passes) && !cs_gf16_get(expected.bytes, row); row++)
+            passes[row]++;
+    }
+    for (int rows = 1; rows <= (int)CS_COUNT(passes); rows++) {
+        double predicted = trials * pow(16, -rows);
+        print_message("%d rows: %d passed, %.1f predicted\n", rows, passes[rows - 1], predicted);
+        assert_true(fabs(passes[rows - 1] - predicted) < 4 * sqrt(predicted));
+    }
+    cs_secret_free(svk);
+}
+
 static void withholds_a_signature_after_a_fault(void **state)
 {
     struct cs_key *key = *state;
@@ -197,6 +228,7 @@ int main(void)
         cmocka_unit_test(fastest_path_reproduces_the_vectors),
         cmocka_unit_test(kernels_match_the_plain_sum),
         cmocka_unit_test(rejects_any_changed_bit_or_size),
+        cmocka_unit_test(random_signatures_pass_l_rows_one_time_in_16_to_the_l),
         cmocka_unit_test(withholds_a_signature_after_a_fault),
         cmocka_unit_test(refuses_bad_material_and_options),
     };
