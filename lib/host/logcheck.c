@@ -1,0 +1,188 @@
+#include "host/logcheck.h"
+
+#include <stdarg.h>
+#include <sys/stat.h>
+
+#include "host/loglist.h"
+#include "host/text.h"
+#include "scheme/error.h"
+#include "scheme/key.h"
+
+struct run {
+    const struct cs_log_check_options *options;
+    struct cs_log_check *check;
+    struct cs_log_verifier *verifier;
+    const char *path; /* of the file in hand */
+    uint8_t key_id[CS_KEY_ID_SIZE];
+};
+
+/* Returns false, for the callers that stop here. */
+__attribute__((format(printf, 4, 5))) static bool
+report(const struct run *run, enum cs_log_fault fault, uint64_t line, const char *format, ...)
+{
+    struct cs_log_finding finding = {fault, run->path, line, line, ""};
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(finding.text, sizeof finding.text, format, arguments);
+    va_end(arguments);
+    run->options->report(run->options->user, &finding);
+    return false;
+}
+
+static bool check_key(const struct run *run)
+{
+    const struct cs_trust *trust = run->options->trust;
+    const struct cs_log_checkpoint *checkpoint = run->options->checkpoint;
+    char ours[CS_VALUE_TEXT_SIZE], theirs[CS_VALUE_TEXT_SIZE];
+
+    cs_format_key_id(ours, run->key_id);
+    if (trust && !cs_trust_find(trust, run->key_id, NULL, NULL, 0)) {
+        const struct cs_key *only = cs_trust_at(trust, 1) ? NULL : cs_trust_at(trust, 0);
+        if (only && memcmp(only->id, run->key_id, CS_KEY_ID_SIZE) != 0)
+            return report(run, CS_LOG_UNKNOWN_KEY, 1,
+                          "wrong key: the log is signed by %s, but the trusted key is %s", ours,
+                          cs_format_key_id(theirs, only->id));
+        return report(run, CS_LOG_UNKNOWN_KEY, 1,
+                      "the log is signed by key %s, which is revoked or not trusted", ours);
+    }
+    if (checkpoint && memcmp(checkpoint->key_id, run->key_id, CS_KEY_ID_SIZE) != 0)
+        return report(run, CS_LOG_UNKNOWN_KEY, 1,
+                      "wrong key: the log is signed by %s, but the checkpoint is of %s", ours,
+                      cs_format_key_id(theirs, checkpoint->key_id));
+    return true;
+}
+
+/* The first file names the key. */
+static int start(struct run *run, const struct cs_log_head *head, struct cs_error *error)
+{
+    struct cs_log_verifier_options options = {.checkpoint = run->options->checkpoint,
+                                              .partial = run->options->partial,
+                                              .report = run->options->report,
+                                              .user = run->options->user};
+    struct cs_key *key =
+        cs_key_open(&cs_scheme_core, head->public_key, CS_HASH_SIZE, NULL, 0, error);
+
+    if (!key)
+        return -ENOMEM;
+    memcpy(run->key_id, key->id, CS_KEY_ID_SIZE);
+    cs_key_unref(key);
+    run->check->has_key = true;
+    run->check->complete = check_key(run);
+    memcpy(options.public_key, head->public_key, CS_HASH_SIZE);
+    run->verifier = cs_log_verifier_new(&options);
+    return run->verifier ? 0 : cs_fail(error, ENOMEM, "out of memory");
+}
+
+/* A log that is gone is read as an empty one: its proofs then say what is missing. */
+static int check_streams(struct run *run, FILE *log, FILE *proofs, struct cs_error *error)
+{
+    struct cs_log_file file = {.name = run->path,
+                               .log = cs_log_stream_source(log),
+                               .proofs = cs_log_stream_source(proofs)};
+    struct cs_log_check *check = run->check;
+    struct cs_error why;
+    struct stat status = {0};
+    int result = 0;
+
+    if (log && fstat(fileno(log), &status))
+        return cs_log_system_failure(error, run->path);
+    file.log_size = (uint64_t)status.st_size;
+    check->being_written = cs_log_locked(fileno(proofs));
+    if (cs_log_head_read(&file.head, file.proofs, &why))
+        check->complete =
+            report(run, CS_LOG_NO_PROOFS, 1, "its " CS_LOG_PROOF_SUFFIX " file: %s", why.text);
+    else if (!run->verifier)
+        result = start(run, &file.head, error);
+    if (!result && check->complete)
+        check->complete = cs_log_verifier_file(run->verifier, &file);
+    if (ferror(proofs) || (log && ferror(log)))
+        return cs_fail(error, EIO, "%s: cannot read it or its proofs", run->path);
+    return result;
+}
+
+/* A rotation since the listing has put another file under the name. Returns whether it has. */
+static bool was_replaced(const struct cs_log_entry *entry, FILE *proofs)
+{
+    struct stat status;
+
+    return !proofs || (fstat(fileno(proofs), &status) == 0 && status.st_ino != entry->inode);
+}
+
+static int check_file(struct run *run, const struct cs_log_entry *entry, struct cs_error *error)
+{
+    char rotated[PATH_MAX], proof_path[PATH_MAX];
+    const char *path = run->path = entry->path;
+    int result = 0;
+
+    if (!entry->has_proofs) {
+        run->check->complete =
+            report(run, CS_LOG_NO_PROOFS, 1, "the log is unsigned: there is no %s",
+                   cs_log_proof_path(proof_path, path));
+        return 0;
+    }
+    for (bool again = true; again;
+         path = cs_log_rotated_path(rotated, entry->path, entry->first_epoch)) {
+        FILE *log = fopen(path, "re");
+        if (!log && errno != ENOENT)
+            return cs_log_system_failure(error, path);
+        FILE *proofs = fopen(cs_log_proof_path(proof_path, path), "re");
+        again = path == entry->path && (proofs || errno == ENOENT) &&
+                (was_replaced(entry, proofs) || (entry->has_log && !log));
+        if (!again)
+            result = proofs ? check_streams(run, log, proofs, error)
+                            : cs_log_system_failure(error, proof_path);
+        if (log)
+            fclose(log);
+        if (proofs)
+            fclose(proofs);
+    }
+    return result;
+}
+
+static void check_end(const struct run *run, const struct cs_log_summary *summary)
+{
+    const struct cs_log_check_options *options = run->options;
+    bool has_lines = summary->open_lines || summary->unsigned_lines;
+    uint64_t line = summary->first_open_line;
+    char time[CS_VALUE_TEXT_SIZE];
+
+    cs_format_time(time, summary->last.time);
+    if (!run->check->being_written && !summary->first_epoch &&
+        (!summary->epochs || (has_lines && !summary->sealed_lines)))
+        report(run, CS_LOG_NOT_SEALED, line, "no line of the log is sealed");
+    else if (options->strict && !summary->closed)
+        report(run, CS_LOG_NOT_SEALED, line, "the log is open from here on");
+    if (summary->last.time < options->sealed_since)
+        report(run, CS_LOG_STALE, line, "the last seal is too old: %s",
+               summary->epochs ? time : "there is none");
+    if (options->trust &&
+        !cs_trust_find(options->trust, run->key_id, NULL, NULL, summary->last.time))
+        report(run, CS_LOG_UNKNOWN_KEY, 1, "the key is not valid at the last seal, %s", time);
+}
+
+int cs_log_check(struct cs_log_check *check, const struct cs_log_check_options *options,
+                 struct cs_error *error)
+{
+    struct run run = {.options = options, .check = check};
+    struct cs_log_list list = {0};
+    int result = 0;
+
+    *check = (struct cs_log_check){.complete = true};
+    for (size_t i = 0; i < options->path_count && !result; i++)
+        result = cs_log_list_add(&list, options->paths[i], !options->partial, error);
+    if (!result)
+        cs_log_list_sort(&list);
+    for (size_t i = 0; i < list.count && !result && check->complete; i++)
+        result = check_file(&run, &list.entries[i], error);
+    if (!result && run.verifier) {
+        check->complete = check->complete && cs_log_verifier_finish(run.verifier);
+        check->summary = *cs_log_verifier_summary(run.verifier);
+        memcpy(check->summary.last.key_id, run.key_id, CS_KEY_ID_SIZE);
+        if (check->complete)
+            check_end(&run, &check->summary);
+    }
+    cs_log_verifier_free(run.verifier);
+    cs_log_list_free(&list);
+    return result;
+}
