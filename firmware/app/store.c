@@ -44,7 +44,7 @@ static bool clear_slot(const struct store *store, size_t slot)
 static bool read_slot(struct cs_seed_tree *tree, const struct store *store, size_t slot)
 {
     board_store_read(store->record, slot_offset(store, slot), store->record_size);
-    return cs_record_open(tree, store->record, store->signer);
+    return cs_store_open(tree, store->record, store->signer);
 }
 
 static bool read_newest(struct cs_seed_tree *tree, size_t *newest, const struct store *store)
@@ -99,7 +99,7 @@ static enum cs_fault lease(struct cs_seed_tree *run, const struct store *store, 
         return CS_FAULT_STORE;
     if (!cs_seed_tree_lease(run, &tree, depth))
         return CS_FAULT_EXHAUSTED;
-    cs_record_seal(store->record, store->signer, tree.next);
+    cs_store_seal(store->record, store->signer, tree.next);
     if (replace(store, slot))
         return CS_FAULT_NONE;
     cs_wipe(run->seeds, CS_SEED_TREE_SIZE(run->depth));
@@ -109,9 +109,9 @@ static enum cs_fault lease(struct cs_seed_tree *run, const struct store *store, 
 
 enum cs_fault store_lease(struct cs_hases_signer *signer, const struct cs_settings *settings)
 {
-    uint8_t record[CS_RECORD_SIZE(CS_SEED_DEPTH_MAX)];
+    uint8_t record[CS_STORE_RECORD_SIZE(CS_SEED_DEPTH_MAX)];
     size_t page = (size_t)cs_get32(settings->page_size);
-    struct store store = {signer, record, CS_RECORD_SIZE(signer->depth), 0, 0};
+    struct store store = {signer, record, CS_STORE_RECORD_SIZE(signer->depth), 0, 0};
 
     store.slot_size = (store.record_size + page - 1) / page * page;
     store.slots = (size_t)(cs_get32(settings->store_size) / store.slot_size);

@@ -8,7 +8,8 @@
 
 #define CLOCK_HZ 16000000UL
 
-BOARD_SETTINGS("mega2560", CS_BOARD_EEPROM, 0, E2END + 1, 1);
+/* Cells erase singly, but programmers write pages of 8: a slot must not share one. */
+BOARD_SETTINGS("mega2560", CS_BOARD_EEPROM, 0, E2END + 1, 8);
 const uint8_t board_unit = CS_UNIT_COUNT;
 
 /* Interrupts only end a sleep. */

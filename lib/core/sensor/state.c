@@ -18,7 +18,7 @@ bool cs_settings_id(struct cs_hases_id *id, const struct cs_settings *settings)
 static uint8_t *compute_check(uint8_t check[CS_HASH_SIZE], uint8_t *record,
                               const struct cs_hases_signer *signer)
 {
-    size_t size = CS_RECORD_SIZE(signer->depth) - CS_RECORD_CHECK_SIZE;
+    size_t size = CS_STORE_RECORD_SIZE(signer->depth) - CS_STORE_CHECK_SIZE;
     struct cs_hash hash;
 
     cs_hash_begin(&hash, CS_TAG_SENSOR_RECORD);
@@ -28,24 +28,24 @@ static uint8_t *compute_check(uint8_t check[CS_HASH_SIZE], uint8_t *record,
     return record + size;
 }
 
-void cs_record_seal(uint8_t *record, const struct cs_hases_signer *signer, uint64_t next)
+void cs_store_seal(uint8_t *record, const struct cs_hases_signer *signer, uint64_t next)
 {
     uint8_t check[CS_HASH_SIZE];
 
-    record[0] = CS_RECORD_VERSION;
+    record[0] = CS_STORE_VERSION;
     cs_put64(record + 1, next);
-    memcpy(compute_check(check, record, signer), check, CS_RECORD_CHECK_SIZE);
+    memcpy(compute_check(check, record, signer), check, CS_STORE_CHECK_SIZE);
 }
 
-bool cs_record_open(struct cs_seed_tree *tree, uint8_t *record,
+bool cs_store_open(struct cs_seed_tree *tree, uint8_t *record,
                     const struct cs_hases_signer *signer)
 {
     uint8_t check[CS_HASH_SIZE];
 
-    *tree = (struct cs_seed_tree){.seeds = record + CS_RECORD_SEEDS,
+    *tree = (struct cs_seed_tree){.seeds = record + CS_STORE_SEEDS,
                                   .next = cs_get64(record + 1),
                                   .end = (uint64_t)1 << signer->depth,
                                   .depth = signer->depth};
-    return record[0] == CS_RECORD_VERSION &&
-           memcmp(compute_check(check, record, signer), check, CS_RECORD_CHECK_SIZE) == 0;
+    return record[0] == CS_STORE_VERSION &&
+           memcmp(compute_check(check, record, signer), check, CS_STORE_CHECK_SIZE) == 0;
 }
