@@ -62,7 +62,7 @@ static const struct cs_scheme *choose_scheme(const struct cs_key *key, const cha
     const struct cs_scheme *scheme = name ? cs_scheme_by_name(name) : key->scheme;
 
     if (!scheme || !cs_key_serves(key, scheme))
-        cs_error_set(error, "this %s key cannot check scheme \"%s\"", key->scheme->name, name);
+        cs_error_set(error, "this %s key cannot check scheme \"%s\"", cs_key_scheme(key), name);
     else if (!scheme->step)
         cs_error_set(error, "a fleet's key needs the scheme of the device that signed");
     else
