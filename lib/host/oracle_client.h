@@ -19,8 +19,8 @@ struct cs_oracle_options {
     const char *const *commitments; /* files from "oracle export", which are tried first */
     size_t commitment_count;
     const char *key;  /* an ed25519 NAME.key that the oracle admits; HOST:PORT needs it */
-    uint64_t timeout; /* before a silent oracle is given up for the next: 1 s if 0 */
-    /* Optional. Gets one line, not escaped, when the reason for failing changes or goes away. */
+    uint64_t timeout; /* for a silent oracle with no replica ready: 2 s if 0 */
+    /* Optional. Gets one line, not escaped, when queries start to fail and when they stop. */
     void (*warn)(void *user, const char *text);
     void *user;
 };
@@ -45,6 +45,11 @@ void cs_oracle_client_run(struct cs_oracle_client *client, struct cs_verifier *v
  * with the capture's time. It costs nothing when no query is open. */
 void cs_oracle_client_drain(struct cs_oracle_client *client, struct cs_verifier *verifier,
                             struct cs_time now);
+
+/* Asks one query and waits, for a client that serves no verifier. Returns the answer, which lasts
+ * until the next call, or NULL. */
+const uint8_t *cs_oracle_client_ask(struct cs_oracle_client *client, const struct cs_key *key,
+                                    const uint8_t *query, size_t query_size, size_t *answer_size);
 
 /* Why the last query failed, for a status; NULL if it did not. */
 const char *cs_oracle_client_problem(const struct cs_oracle_client *client);

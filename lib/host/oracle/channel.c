@@ -1,0 +1,189 @@
+#include "host/oracle/channel.h"
+
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <openssl/err.h>
+#include <sys/epoll.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "host/text.h"
+#include "scheme/error.h"
+
+static int parse_path(struct cs_oracle_address *address, const char *text, struct cs_error *error)
+{
+    struct sockaddr_un *local = (struct sockaddr_un *)&address->choices[0];
+    size_t size = strlen(text);
+
+    if (size == 0 || size >= sizeof local->sun_path)
+        return cs_fail(error, EINVAL,
+                       "\"%.200s\": expected HOST:PORT, or a socket's path of at "
+                       "most %zu bytes",
+                       text, sizeof local->sun_path - 1);
+    local->sun_family = AF_UNIX;
+    memcpy(local->sun_path, text, size);
+    address->sizes[address->count++] = sizeof *local;
+    return 0;
+}
+
+int cs_oracle_address_parse(struct cs_oracle_address *address, const char *text,
+                            struct cs_error *error)
+{
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV}, *found;
+    const char *colon = strrchr(text, ':');
+    char host[256], service[8];
+    uint64_t port;
+
+    memset(address, 0, sizeof *address);
+    if (strstr(text, "://"))
+        return cs_fail(error, EINVAL, "\"%.200s\": expected PATH or HOST:PORT, not a URL", text);
+    if (!colon || strchr(text, '/'))
+        return parse_path(address, text, error);
+    size_t size = (size_t)(colon - text);
+    bool bracketed = size > 2 && text[0] == '[' && colon[-1] == ']';
+    if (size == 0 || size >= sizeof host || (!bracketed && memchr(text, ':', size)) ||
+        cs_parse_number(&port, colon + 1, 0, UINT16_MAX, NULL))
+        return cs_fail(error, EINVAL, "\"%.200s\": expected PATH, HOST:PORT or [IPV6]:PORT", text);
+    snprintf(host, sizeof host, "%.*s", (int)size - (bracketed ? 2 : 0), text + bracketed);
+    snprintf(service, sizeof service, "%u", (uint16_t)port);
+    int code = getaddrinfo(host, service, &hints, &found);
+    if (code)
+        return cs_fail(error, ENOENT, "\"%.200s\": %s", text, gai_strerror(code));
+    for (struct addrinfo *at = found; at && address->count < CS_ADDRESS_CHOICES; at = at->ai_next) {
+        memcpy(&address->choices[address->count], at->ai_addr, at->ai_addrlen);
+        address->sizes[address->count++] = at->ai_addrlen;
+    }
+    freeaddrinfo(found);
+    address->tls = true;
+    return 0;
+}
+
+void cs_buffer_consume(struct cs_buffer *buffer, size_t size)
+{
+    buffer->size -= size;
+    memmove(buffer->data, buffer->data + size, buffer->size);
+}
+
+/* Small messages go at once, and a peer that vanished is noticed in about a minute. */
+static void tune_tcp(int fd)
+{
+    static const int options[][3] = {{IPPROTO_TCP, TCP_NODELAY, 1},
+                                     {SOL_SOCKET, SO_KEEPALIVE, 1},
+                                     {IPPROTO_TCP, TCP_KEEPIDLE, 30},
+                                     {IPPROTO_TCP, TCP_KEEPINTVL, 10},
+                                     {IPPROTO_TCP, TCP_KEEPCNT, 3}};
+
+    for (size_t i = 0; i < CS_COUNT(options); i++)
+        setsockopt(fd, options[i][0], options[i][1], &options[i][2], sizeof(int));
+}
+
+bool cs_channel_open(struct cs_channel *channel, int fd, int poller, void *owner,
+                     const struct cs_tls *tls, bool server)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = owner};
+
+    channel->fd = fd;
+    channel->poller = poller;
+    channel->owner = owner;
+    channel->events = event.events;
+    channel->blocked = false;
+    channel->in.size = channel->out.size = 0;
+    channel->session = tls ? cs_tls_session(tls, &channel->fd, server) : NULL;
+    if (tls)
+        tune_tcp(fd);
+    if ((!tls || channel->session) && epoll_ctl(poller, EPOLL_CTL_ADD, fd, &event) == 0)
+        return true;
+    channel->failure = strerror(errno);
+    cs_channel_close(channel);
+    return false;
+}
+
+void cs_channel_close(struct cs_channel *channel)
+{
+    if (channel->fd < 0)
+        return;
+    SSL_free(channel->session);
+    epoll_ctl(channel->poller, EPOLL_CTL_DEL, channel->fd, NULL); /* a fork may share the socket */
+    close(channel->fd);
+    channel->session = NULL;
+    channel->fd = -1;
+}
+
+static ssize_t socket_failure(struct cs_channel *channel, int code)
+{
+    bool closed = code == 0 || code == EPIPE || code == ECONNRESET;
+
+    channel->failure = closed ? "the connection was closed" : strerror(code);
+    return -1;
+}
+
+/* The transfers return a number of bytes, 0 if they must wait, or -1. */
+static ssize_t transfer_tls(struct cs_channel *channel, uint8_t *data, size_t size, bool sending)
+{
+    ERR_clear_error();
+    errno = 0;
+    int moved = sending ? SSL_write(channel->session, data, (int)size)
+                        : SSL_read(channel->session, data, (int)size);
+    int code = errno, status = SSL_get_error(channel->session, moved);
+
+    if (moved > 0)
+        return moved;
+    channel->blocked |= status == SSL_ERROR_WANT_WRITE;
+    if (status == SSL_ERROR_WANT_WRITE || status == SSL_ERROR_WANT_READ)
+        return 0;
+    if (status != SSL_ERROR_SSL)
+        return socket_failure(channel, code);
+    channel->failure = ERR_GET_REASON(ERR_get_error()) == SSL_R_SSLV3_ALERT_BAD_CERTIFICATE
+                           ? "it does not admit our key"
+                           : "the TLS handshake or connection failed";
+    ERR_clear_error();
+    return -1;
+}
+
+static ssize_t transfer(struct cs_channel *channel, uint8_t *data, size_t size, bool sending)
+{
+    if (size == 0)
+        return 0;
+    if (channel->session)
+        return transfer_tls(channel, data, size, sending);
+    ssize_t moved =
+        sending ? send(channel->fd, data, size, MSG_NOSIGNAL) : recv(channel->fd, data, size, 0);
+    if (moved > 0)
+        return moved;
+    if (moved == 0 || errno != EAGAIN)
+        return socket_failure(channel, moved ? errno : 0);
+    channel->blocked |= sending;
+    return 0;
+}
+
+ssize_t cs_channel_receive(struct cs_channel *channel)
+{
+    struct cs_buffer *in = &channel->in;
+    ssize_t got = transfer(channel, in->data + in->size, cs_buffer_room(in), false);
+
+    in->size += got > 0 ? (size_t)got : 0;
+    return got;
+}
+
+bool cs_channel_send(struct cs_channel *channel, bool again)
+{
+    ssize_t sent;
+
+    while ((sent = transfer(channel, channel->out.data, channel->out.size, true)) > 0)
+        cs_buffer_consume(&channel->out, (size_t)sent);
+    if (sent < 0)
+        return false;
+    /* What TLS has already read from the socket raises no event of its own. */
+    again |= channel->session && SSL_pending(channel->session);
+    struct epoll_event event = {.events = (cs_buffer_room(&channel->in) ? EPOLLIN : 0) |
+                                          (again || channel->blocked ? EPOLLOUT : 0),
+                                .data.ptr = channel->owner};
+    channel->blocked = false;
+    if (event.events != channel->events &&
+        epoll_ctl(channel->poller, EPOLL_CTL_MOD, channel->fd, &event)) {
+        channel->failure = strerror(errno);
+        return false;
+    }
+    channel->events = event.events;
+    return true;
+}

@@ -1,0 +1,127 @@
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "host/keyfile.h"
+#include "host/oracle/requests.h"
+#include "scheme/error.h"
+
+#define DEFAULT_TIMEOUT (2 * CS_SECOND)
+
+static int open_tls(struct cs_oracle_client *client, const char *path, struct cs_error *error)
+{
+    struct cs_key *key = cs_keyfile_load(path, CS_KEY_SECRET, error);
+
+    if (!key)
+        return -EINVAL;
+    int result = key->scheme == &cs_scheme_ed25519
+                     ? cs_tls_open(&client->tls, key->secret_material, error)
+                     : cs_fail(error, EINVAL, "%s: an oracle's client needs an ed25519 key, not %s",
+                               path, key->scheme->name);
+    cs_key_unref(key);
+    return result;
+}
+
+static int add_oracle(struct cs_oracle_client *client, const char *address, struct cs_error *error)
+{
+    struct oracle *oracle = &client->oracles[client->oracle_count++];
+
+    STAILQ_INIT(&oracle->sent);
+    oracle->remote.channel.fd = -1;
+    oracle->remote.name = strdup(address);
+    if (!oracle->remote.name)
+        return cs_fail(error, ENOMEM, "out of memory");
+    int result = cs_oracle_address_parse(&oracle->remote.address, address, error);
+    if (result)
+        cs_error_prefix(error, "oracle");
+    else if (oracle->remote.address.tls && !client->tls.context)
+        return cs_fail(error, EINVAL,
+                       "oracle \"%s\": TLS needs a key of our own: give --oracle-key, "
+                       "or oracle_key in a rule",
+                       address);
+    return result;
+}
+
+static int set_up(struct cs_oracle_client *client, const struct cs_oracle_options *options,
+                  struct cs_error *error)
+{
+    struct epoll_event event = {.events = EPOLLIN};
+
+    client->poller = epoll_create1(EPOLL_CLOEXEC);
+    client->timer = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+    if (client->poller < 0 || client->timer < 0 ||
+        epoll_ctl(client->poller, EPOLL_CTL_ADD, client->timer, &event))
+        return cs_fail(error, EIO, "cannot make the oracle's client: %s", strerror(errno));
+    if (options->address_count > CS_ORACLES_MAX)
+        return cs_fail(error, E2BIG, "more than %d oracles", CS_ORACLES_MAX);
+    client->pool = calloc(CS_REQUESTS_MAX, sizeof *client->pool);
+    client->oracles = calloc(options->address_count + 1, sizeof *client->oracles);
+    client->files = calloc(options->commitment_count + 1, sizeof *client->files);
+    if (!client->pool || !client->oracles || !client->files)
+        return cs_fail(error, ENOMEM, "out of memory");
+
+    int result = options->key ? open_tls(client, options->key, error) : 0;
+    for (size_t i = 0; result == 0 && i < options->address_count; i++)
+        result = add_oracle(client, options->addresses[i], error);
+    for (size_t i = 0; result == 0 && i < options->commitment_count; i++) {
+        client->files[i] = cs_export_open(options->commitments[i], error);
+        result = client->files[client->file_count++] ? 0 : -EINVAL;
+    }
+    return result;
+}
+
+struct cs_oracle_client *cs_oracle_client_new(const struct cs_oracle_options *options,
+                                              struct cs_error *error)
+{
+    struct cs_oracle_client *client = calloc(1, sizeof *client);
+
+    if (!client) {
+        cs_error_set(error, "out of memory");
+        return NULL;
+    }
+    client->timeout = options->timeout ? options->timeout : DEFAULT_TIMEOUT;
+    client->warn = options->warn;
+    client->user = options->user;
+    STAILQ_INIT(&client->waiting);
+    STAILQ_INIT(&client->spare);
+    if (set_up(client, options, error)) {
+        cs_oracle_client_free(client);
+        return NULL;
+    }
+    cs_oracle_client_wake(client, client->oracle_count
+                                      ? CS_AT_ONCE
+                                      : CS_NEVER); /* connect ahead of the first block */
+    return client;
+}
+
+void cs_oracle_client_free(struct cs_oracle_client *client)
+{
+    if (!client)
+        return;
+    for (size_t i = 0; i < client->oracle_count; i++) {
+        cs_channel_close(&client->oracles[i].remote.channel);
+        free(client->oracles[i].remote.name);
+    }
+    for (size_t i = 0; i < client->file_count; i++)
+        cs_export_close(client->files[i]);
+    cs_tls_close(&client->tls);
+    if (client->poller >= 0)
+        close(client->poller);
+    if (client->timer >= 0)
+        close(client->timer);
+    free(client->pool);
+    free(client->oracles);
+    free(client->files);
+    free(client);
+}
+
+int cs_oracle_client_fd(const struct cs_oracle_client *client)
+{
+    return client->poller;
+}
+
+const char *cs_oracle_client_problem(const struct cs_oracle_client *client)
+{
+    return client->failing ? client->problem.text : NULL;
+}
