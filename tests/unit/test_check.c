@@ -3,7 +3,8 @@
 
 #include <castsign/check.h>
 
-#include "scheme/key.h"
+#include "scheme/hases/device.h"
+#include "scheme/hases/fleet.h"
 
 static const uint8_t message[] = "\x08 a block";
 
@@ -125,6 +126,52 @@ static void resume_stops_at_its_goal_or_an_interrupt(void **state)
     cs_checker_free(checker);
 }
 
+static enum cs_check_result check_with_oracle(struct cs_key *master,
+                                              const struct cs_check_options *options)
+{
+    struct cs_checker *checker = cs_checker_new(master, test_random, NULL);
+    struct cs_check *check = cs_check_begin(checker, options, NULL);
+    uint8_t answer[CS_ANSWER_MAX];
+    struct cs_query query;
+    size_t size;
+
+    assert_int_equal(cs_check_resume(check, CS_CHECK_IN_FULL, 0), CS_CHECK_NEEDS_ORACLE);
+    assert_int_equal(cs_check_step(check, 0), CS_CHECK_NEEDS_ORACLE);
+    const uint8_t *asked = cs_check_query(check, &size);
+    assert_true(cs_query_read(&query, asked, size));
+    cs_fleet_answer((uint8_t *[]){answer}, master, &query, 1);
+    assert_int_equal(cs_check_answer(check, answer, cs_answer_size(query.id.scheme)), 0);
+    enum cs_check_result result = cs_check_step(check, 0);
+    cs_check_free(check);
+    cs_checker_free(checker);
+    return result;
+}
+
+static void a_fleet_check_waits_for_the_oracle(void **state)
+{
+    const struct cs_hases_id id = {CS_SCHEME_HY_HASES, 8, {1, "pump"}};
+    struct cs_key *master = cs_fleet_generate(test_random, NULL);
+    struct cs_key *key = cs_device_key_issue(master, &id, NULL);
+    uint8_t signature[CS_SIGNATURE_MAX];
+    struct cs_check_options options = {
+        .size = sizeof options,
+        .message = message,
+        .message_size = sizeof message,
+        .signature = signature,
+        .signature_size = key->signature_size,
+        .scheme = "hy-hases",
+        .device = &id.device,
+    };
+
+    assert_int_equal(key->scheme->lease(key, 1, NULL), 0);
+    assert_int_equal(cs_key_sign(signature, key, message, sizeof message, test_random, NULL), 0);
+    assert_int_equal(check_with_oracle(master, &options), CS_CHECK_VALID);
+    options.message_size--;
+    assert_int_equal(check_with_oracle(master, &options), CS_CHECK_INVALID);
+    cs_key_unref(key);
+    cs_key_unref(master);
+}
+
 static void refuses_bad_arguments(void **state)
 {
     struct cs_checker *checker = cs_checker_new(subjects[1].key, test_random, NULL);
@@ -152,6 +199,7 @@ int main(void)
         cmocka_unit_test(confidence_rises_with_each_step),
         cmocka_unit_test(stopping_at_any_step_gives_the_plain_verdict),
         cmocka_unit_test(resume_stops_at_its_goal_or_an_interrupt),
+        cmocka_unit_test(a_fleet_check_waits_for_the_oracle),
         cmocka_unit_test(refuses_bad_arguments),
     };
 
