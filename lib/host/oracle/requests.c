@@ -14,7 +14,6 @@
 #define STANDBY_TIMEOUT (100 * CS_MILLISECOND) /* when a replica is ready to take over */
 #define WARNING_GAP (10 * CS_SECOND)
 #define SENDS_MAX 3
-#pragma weak cs_verifier_answer
 
 void cs_oracle_client_wake(struct cs_oracle_client *client, uint64_t when)
 {
