@@ -18,7 +18,7 @@ struct cs_oracle_options;
 
 struct cs_sensors_options {
     /* "PATH[@BAUD]" for a serial port (any text with a '/'; 115200 baud if none is given), or
-     * "udp:ADDR:PORT" for a local or multicast address to listen on. */
+     * "udp:ADDR:PORT[@INTERFACE]" for a local or multicast address to listen on. */
     const char *const *inputs;
     size_t input_count;
     /* "-" or NULL for stdout, "udp:ADDR:PORT", or a file to append to. */
@@ -55,17 +55,19 @@ int cs_sensors_set_trust(struct cs_sensors *sensors, struct cs_trust *trust,
 int cs_sensors_fd(const struct cs_sensors *sensors);
 /* A steady time, or CS_NEVER. */
 uint64_t cs_sensors_next_deadline(const struct cs_sensors *sensors);
-/* Does a bounded amount of work and does not wait. Fails only with -EPIPE, once stdout's reader has
- * gone; other trouble is logged and counted. */
+/* Does a bounded amount of work and does not wait. Fails only with -EPIPE, once the output's reader
+ * has gone; other trouble is logged and counted. */
 int cs_sensors_run(struct cs_sensors *sensors, struct cs_time now);
 
 /* For cs_verifier_restore and cs_verifier_finish. */
 struct cs_verifier *cs_sensors_verifier(struct cs_sensors *sensors);
-const struct cs_counters *cs_sensors_totals(const struct cs_sensors *sensors);
+const struct cs_counters *cs_sensors_totals(struct cs_sensors *sensors);
+/* Whether `limit` readings have been written. */
+bool cs_sensors_done(const struct cs_sensors *sensors);
 
-/* {"inputs": [{"input", "open", "frames", "noise", "error"}], "unwritten",
- *  "devices": [{"device", "generation", "key_id", "scheme", "last_seen", "age_seconds",
- *               "verified", "gaps", "reboots", "epochs_left"}]}, with devices sorted by name. */
+/* {"inputs": [{"input", "open", "frames", "noise", "error", "notice"}], "unwritten",
+ * "oracle_problem", "devices": [{"device", "generation", "key_id", "scheme", "last_seen",
+ * "age_seconds", "verified", "gaps", "reboots", "epochs_left"}]}, with devices sorted by name. */
 json_t *cs_sensors_status(const struct cs_sensors *sensors, struct cs_time now);
 
 #endif

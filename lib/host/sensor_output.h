@@ -1,0 +1,30 @@
+/* The sensor gateway's JSON lines. */
+#ifndef CS_HOST_SENSOR_OUTPUT_H
+#define CS_HOST_SENSOR_OUTPUT_H
+
+#include <jansson.h>
+
+#include <castsign/report.h>
+
+#include "core/sensor/packet.h"
+#include "host/sensor_port.h"
+
+struct cs_sensor_output {
+    struct cs_port port;
+    int fd;
+    int failure;      /* of the last write: a negative errno, or 0 */
+    uint64_t checked; /* when we last looked whether the file had moved */
+    uint64_t unwritten;
+};
+
+/* A line's members. `readings` is NULL for a payload in someone else's format, which is given in
+ * hex. */
+json_t *cs_sensor_line_verified(const struct cs_output *output, const struct cs_readings *readings,
+                                size_t index);
+json_t *cs_sensor_line_rejected(enum cs_counter verdict, const struct cs_device *claimed);
+
+/* Adds "input" and "time" to the line, and takes its reference. */
+void cs_sensor_output_write(struct cs_sensor_output *output, json_t *line, const char *input,
+                            struct cs_time now);
+
+#endif
