@@ -121,6 +121,35 @@ int cli_fail(const char *format, ...)
     return CLI_USAGE;
 }
 
+int cli_number(uint32_t *value, const char *flag, const char *text, uint32_t least, uint32_t most)
+{
+    struct cs_error error;
+    uint64_t number;
+
+    if (cs_parse_number(&number, text, least, most, &error))
+        return cli_fail("%s: %s", flag, error.text);
+    *value = (uint32_t)number;
+    return CLI_OK;
+}
+
+int cli_duration(uint64_t *value, const char *flag, const char *text, uint64_t least, uint64_t most)
+{
+    struct cs_error error;
+
+    if (cs_parse_duration(value, text, least, most, &error))
+        return cli_fail("%s: %s", flag, error.text);
+    return CLI_OK;
+}
+
+int cli_append(const char **list, size_t *count, size_t capacity, const char *flag,
+               const char *text)
+{
+    if (*count == capacity)
+        return cli_fail("%s may be given at most %zu times", flag, capacity);
+    list[(*count)++] = text;
+    return CLI_OK;
+}
+
 void cli_progress(const char *label, uint64_t done, uint64_t total)
 {
     static uint64_t next;

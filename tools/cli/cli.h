@@ -30,6 +30,13 @@ int cli_next_option(int argc, char **argv, const struct option *options, const c
 void cli_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
 int cli_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* A flag's value. These return an exit status, and have reported a failure. */
+int cli_number(uint32_t *value, const char *flag, const char *text, uint32_t least, uint32_t most);
+int cli_duration(uint64_t *value, const char *flag, const char *text, uint64_t least,
+                 uint64_t most);
+int cli_append(const char **list, size_t *count, size_t capacity, const char *flag,
+               const char *text);
+
 /* A progress line, drawn at most ten times a second and only if stderr is a terminal. `total` is 0
  * if unknown. */
 void cli_progress(const char *label, uint64_t done, uint64_t total);

@@ -37,17 +37,6 @@ struct request {
     bool force;
 };
 
-static int take_number(unsigned *out, const char *flag)
-{
-    struct cs_error error;
-    uint64_t value;
-
-    if (cs_parse_number(&value, optarg, 1, UINT16_MAX, &error))
-        return cli_fail("%s: %s", flag, error.text);
-    *out = (unsigned)value;
-    return CLI_OK;
-}
-
 /* "k.key" and "k.pub" both mean the pair "k". */
 static int take_stem(struct request *request, const char *name)
 {
@@ -70,9 +59,9 @@ static int parse(struct request *request, int argc, char **argv)
         if (option == SCHEME)
             request->key.scheme = optarg;
         else if (option == BITS)
-            status = take_number(&request->key.bits, "--bits");
+            status = cli_number(&request->key.bits, "--bits", optarg, 1, UINT16_MAX);
         else if (option == LEVELS)
-            status = take_number(&request->key.levels, "--levels");
+            status = cli_number(&request->key.levels, "--levels", optarg, 1, UINT16_MAX);
         else if (option == 'f')
             request->force = true;
         else

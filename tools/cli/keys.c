@@ -70,7 +70,7 @@ void cli_warn_if_readable(const char *path)
         cli_warn("warning: everyone can read %s; run chmod 600 on it", path);
 }
 
-struct cs_key *cli_signing_key(const char *path, uint64_t utc)
+struct cs_key *cli_signing_key(const char *path)
 {
     struct cs_error error;
     struct cs_key *key = cs_key_load_secret(path, &error);
@@ -85,7 +85,14 @@ struct cs_key *cli_signing_key(const char *path, uint64_t utc)
         return NULL;
     }
     cli_warn_if_readable(path);
-    if (utc && strcmp(cli_key_validity(key, utc), "valid") != 0)
-        cli_warn("warning: %s is %s; receivers will refuse it", path, cli_key_validity(key, utc));
     return key;
+}
+
+void cli_warn_if_out_of_date(const struct cs_key *key, const char *path, uint64_t utc)
+{
+    char time[CS_VALUE_TEXT_SIZE];
+
+    if (strcmp(cli_key_validity(key, utc), "valid") != 0)
+        cli_warn("warning: at %s, %s is %s; receivers will refuse what it signs",
+                 cs_format_time(time, utc), path, cli_key_validity(key, utc));
 }

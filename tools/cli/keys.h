@@ -41,9 +41,9 @@ int cli_labels_take(struct cli_labels *labels, int option, const char *value);
 /* What was given replaces what the key has. */
 int cli_labels_apply(struct cs_key *key, struct cli_labels *labels);
 
-/* Loads a key to sign flows with, and warns if others can read it or it is out of date at `utc`
- * (unless that is 0). Reports a failure. */
-struct cs_key *cli_signing_key(const char *path, uint64_t utc);
+/* Loads a key to sign flows with. Reports a failure, and warns if everyone can read it. */
+struct cs_key *cli_signing_key(const char *path);
+void cli_warn_if_out_of_date(const struct cs_key *key, const char *path, uint64_t utc);
 /* "valid", "expired" or "not yet valid". */
 const char *cli_key_validity(const struct cs_key *key, uint64_t utc);
 void cli_warn_if_readable(const char *path);
