@@ -8,8 +8,6 @@
 #include "host/lease.h"
 #include "scheme/error.h"
 
-#pragma weak cs_lease_attach
-
 struct cs_key *cs_keyfile_load(const char *path, enum cs_key_part part, struct cs_error *error)
 {
     uint8_t *text;
