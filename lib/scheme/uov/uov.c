@@ -7,7 +7,8 @@
 
 enum {
     HASH_COST = 1000,
-    CHUNK_COST = 1000,
+    /* Out of the cache, as with the many keys that make a budget matter. In it, about 1000. */
+    CHUNK_COST = 2500,
 };
 
 static int uov_generate(struct cs_key *key, const struct cs_key_options *options,
