@@ -1,0 +1,146 @@
+"""The Wireshark dissector, run by tshark and compared with the Python codec."""
+
+import json
+import random
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from scapy.layers.l2 import Ether
+from scapy.utils import rdpcap, wrpcap
+
+import castsign as cs
+from castsign.packets import datagrams
+from python.wire_cases import CARRIERS, FOLDER, GOOSE, SIGNERS, cases
+
+SCRIPT = Path(__file__).resolve().parents[2] / "tools/wireshark/castsign.lua"
+# What is left of reject/ is well formed, and fails only its signature check.
+MALFORMED = """version-2 unknown-scheme no-leaves critical-extension extension-0 extensions-fall
+    extension-twice short-anchor device-without-hases unknown-flag clockless-with-time
+    empty-extensions dirty-padding leaf-outside-tree no-signature cut-manifest byte-after-runs
+    empty-run surplus-run"""
+
+
+def load(*names):
+    return [frame for name in names for frame in rdpcap(str(FOLDER / f"{name}.pcap"))]
+
+
+@pytest.fixture
+def tshark(require, tmp_path):
+    require(shutil.which("tshark"), "tshark")
+
+    def run(frames, *options):
+        wrpcap(str(tmp_path / "in.pcap"), frames)
+        command = [
+            "tshark",
+            "-n",
+            "-X",
+            f"lua_script:{SCRIPT}",
+            "-r",
+            tmp_path / "in.pcap",
+            *options,
+        ]
+        environment = {"HOME": str(tmp_path), "PATH": "/usr/bin"}
+        result = subprocess.run(
+            command, env=environment, capture_output=True, text=True, timeout=120
+        )
+        assert result.returncode == 0 and "Lua" not in result.stderr, result.stderr
+        return result.stdout
+
+    return run
+
+
+def fields(tshark, frames, *names):
+    """For each frame, the values of each castsign field that it has."""
+    options = [f"-ecastsign.{name}" for name in names]
+    rows = [
+        row["_source"]["layers"]
+        for row in json.loads(tshark(frames, "-Tjson", "-e_ws.lua.error", *options))
+    ]
+    assert not any("_ws.lua.error" in row for row in rows)
+    return [{name.removeprefix("castsign."): row[name] for name in row} for row in rows]
+
+
+def python_fields(proof):
+    header, signature = proof.header, proof.signature
+    found = {
+        "scheme": [header.scheme],
+        "key_id": [header.key_id],
+        "session": [header.session],
+        "block": [header.block],
+        "leaf_count": [header.leaf_count],
+        "ticket": [header.ticket] if header.ticket else [],
+        "signature": [signature],
+        "first": [proof.first],
+        "node": proof.nodes,
+        "sequence": [run.sequence for run in proof.runs],
+        "digest": [] if proof.carrier else [entry.digest for entry in proof.entries()],
+    }
+    if header.device:
+        pq = header.scheme != 5
+        found["device"], found["generation"] = [header.device.name], [header.device.generation]
+        found["hases.epoch"] = [int.from_bytes(signature[1:6])]
+        found["hases.s"] = [signature[22:54]] if header.scheme != 4 else []
+        found["hases.secret"] = [signature[-256:][i : i + 16] for i in range(0, 256 * pq, 16)]
+    return found
+
+
+def test_fields_match_the_python_codec(tshark):
+    frames = load(*(f"{s}-{c}" for s in SIGNERS for c in CARRIERS), "accept/large-numbers")
+    expected = {}
+    for flow, payload in datagrams(frames, [GOOSE]):
+        try:
+            manifest = flow.carries_manifests
+            proofs = cs.read_manifest(payload) if manifest else cs.read_trailer(flow, payload)[1:]
+        except cs.MalformedError:
+            continue
+        for proof in proofs:
+            for name, values in python_fields(proof).items():
+                texts = [
+                    value.hex() if isinstance(value, bytes) else str(value) for value in values
+                ]
+                expected.setdefault(name, []).extend(texts)
+    assert all(expected.values()) and len(expected) == 16
+    rows = fields(tshark, frames, "malformed", *expected)
+    found = {name: [value for row in rows for value in row.get(name, [])] for name in expected}
+    assert found == expected
+    assert not any("malformed" in row for row in rows)
+
+
+def test_a_manifest_reads_well(tshark):
+    text = tshark(load("la-hases-manifest", "accept/two-ranges"), "-Y", "castsign", "-PV")
+    for line in (
+        "Manifest: la-hases la-hases block 0, leaves ",
+        "leaves 2-2 of 3; ed25519 ",
+        "Signed at: Sep 21, 2026 14:13:20.000000000 UTC",
+        "Destination: 239.1.1.1",
+        "Destination: ff15::1",
+        "EtherType: 0x88b8",
+    ):
+        assert line in text
+
+
+def test_exactly_the_malformed_are_marked(tshark):
+    names = [f"{folder}/{name}" for folder in ("accept", "reject") for name in cases(folder)]
+    owners = [name for name in names for _ in load(name)]
+    rows = fields(tshark, load(*names), "malformed")
+    marked = {owner.split("/")[1] for owner, row in zip(owners, rows, strict=True) if row}
+    assert marked == {*MALFORMED.split(), "after-a-bad-record"}
+
+
+def test_damaged_and_cut_packets_raise_no_script_error(tshark):
+    generator, frames = random.Random(1), []
+    for frame in load("hy-hases-manifest", "hy-hases-inline", "nat-manifest") * 20:
+        data = bytearray(bytes(frame))
+        data[generator.randrange(14, min(len(data), 200))] = generator.randrange(256)
+        cut = generator.choice([len(data), generator.randrange(14, len(data))])
+        frames.append(Ether(bytes(data[:14])) / bytes(data[14:cut]))
+        frames[-1].wirelen = generator.choice([cut, len(data)])
+    rows = fields(tshark, frames, "malformed", "carrier")
+    assert sum("malformed" in row for row in rows) > 10
+
+
+def test_luacheck_is_content(require):
+    require(shutil.which("luacheck"), "luacheck")
+    subprocess.run(["luacheck", "--quiet", SCRIPT.name], cwd=SCRIPT.parent, check=True)

@@ -1,0 +1,321 @@
+-- Wireshark dissector for castsign's manifests and trailers (docs/wire-format.md).
+-- It shows what a proof claims. It checks no signature: `castsign verify` does.
+
+local castsign = Proto("castsign", "castsign source authentication")
+
+local MANIFEST_PORT, MANIFEST_ETHERTYPE = 61474, 0x88b5
+local MANIFEST_MAGIC, TRAILER_MAGIC = 0xc553474d, 0xc5534754
+local TRAILER_MIN, TRAILER_END, HASH_SIZE, SIGNATURE_MAX = 61, 6, 32, 4096
+local BARE, ETHERNET, IPV4, IPV6, NAT = 0x00, 0x01, 0x04, 0x06, 0x80
+local RECORD_END, RECORD_PROOF = 0, 1
+local ANCHOR, DEVICE, CRITICAL = 0x01, 0x81, 0x80
+local PQ_HASES, LA_HASES, HY_HASES = 4, 5, 6
+
+local schemes = { "ed25519", "effs", "uov", "pq-hases", "la-hases", "hy-hases" }
+local kinds = { [BARE] = "bare", [ETHERNET] = "Ethernet", [IPV4] = "IPv4", [IPV6] = "IPv6" }
+local addresses = { [ETHERNET] = { "mac", 6 }, [IPV4] = { "ipv4", 4 }, [IPV6] = { "ipv6", 16 } }
+
+local fields = {}
+local function field(kind, name, label, ...)
+    fields[name] = ProtoField[kind]("castsign." .. name, label, ...)
+end
+
+field("string", "carrier", "Carrier")
+field("uint32", "magic", "Magic", base.HEX)
+field("uint8", "record.type", "Type", base.DEC, { [RECORD_END] = "end", [RECORD_PROOF] = "proof" })
+field("uint16", "record.length", "Length")
+field("uint8", "version", "Version")
+field("uint8", "scheme", "Scheme", base.DEC, schemes)
+field("uint8", "flags", "Flags", base.HEX)
+field("bool", "flags.clockless", "Clockless", 8, nil, 0x01)
+field("bool", "flags.ticket", "Ticket", 8, nil, 0x02)
+field("bool", "flags.extensions", "Extensions", 8, nil, 0x04)
+field("bytes", "key_id", "Key id")
+field("uint64", "session", "Session")
+field("uint64", "block", "Block")
+field("absolute_time", "time", "Signed at", base.UTC)
+field("uint16", "leaf_count", "Leaves in the block")
+field("uint16", "repeat_ms", "Repeat window (ms)")
+field("bytes", "ticket", "Ticket")
+field("bytes", "anchor", "Anchor")
+field("string", "device", "Device")
+field("uint16", "generation", "Generation")
+field("bytes", "extension", "Unknown extension")
+field("bytes", "signature", "Signature")
+field("uint8", "hases.depth", "Depth of the seed tree")
+field("uint64", "hases.epoch", "Epoch")
+field("bytes", "hases.salt", "Salt")
+field("bytes", "hases.secret", "Revealed secret")
+field("bytes", "hases.x", "Nonce x")
+field("bytes", "hases.s", "Scalar s")
+field("uint16", "first", "First leaf")
+field("uint16", "count", "Leaves in the proof")
+field("bytes", "node", "Node")
+field("uint8", "run.kind", "Kind", base.HEX, kinds, 0x7f)
+field("bool", "run.nat", "NAT: source left out", 8, nil, NAT)
+for side, label in pairs({ source = "Source", destination = "Destination" }) do
+    field("ether", "run." .. side .. "_mac", label)
+    field("ipv4", "run." .. side .. "_ipv4", label)
+    field("ipv6", "run." .. side .. "_ipv6", label)
+    field("uint16", "run." .. side .. "_port", label .. " port")
+end
+field("uint16", "run.ethertype", "EtherType", base.HEX)
+field("uint32", "sequence", "Sequence")
+field("uint16", "run.count", "Datagrams")
+field("bytes", "digest", "Digest")
+field("bytes", "padding", "Padding")
+field("uint16", "trailer.length", "Trailer length")
+castsign.fields = fields
+
+local malformed = ProtoExpert.new("castsign.malformed", "Malformed proof", expert.group.MALFORMED,
+    expert.severity.ERROR)
+castsign.experts = { malformed }
+
+-- Faults in the packet are raised as tables, which tells them from faults in this file.
+local function expect(condition, problem)
+    if not condition then error({ problem }) end
+end
+
+local function guarded(tree, dissect)
+    local sound, result = pcall(dissect)
+    if sound then return result end
+    if type(result) ~= "table" then error(result, 0) end
+    tree:add_proto_expert_info(malformed, "Malformed: " .. result[1])
+    return "malformed: " .. result[1]
+end
+
+local Cursor = {}
+Cursor.__index = Cursor
+
+local function cursor(tvb, at, size)
+    return setmetatable({ tvb = tvb, at = at, left = size }, Cursor)
+end
+
+-- The next `size` bytes, as a cursor of their own.
+function Cursor:split(size)
+    expect(size <= self.left, "cut short")
+    self.at, self.left = self.at + size, self.left - size
+    return cursor(self.tvb, self.at - size, size)
+end
+
+function Cursor:take(size)
+    return self.tvb(self:split(size).at, size)
+end
+
+function Cursor:show(tree, name, size)
+    local range = self:take(size)
+    return range, tree:add(fields[name], range)
+end
+
+function Cursor:number(tree, name, size)
+    return self:show(tree, name, size):uint()
+end
+
+local function has(flags, flag)
+    return math.floor(flags / flag) % 2 == 1
+end
+
+-- Returns the device's name, if there is one.
+local function dissect_extensions(input, tree)
+    local device
+    local last = 0
+    expect(input.left > 0, "empty extensions")
+    while input.left > 0 do
+        local start, kind = input.at, input:take(1):uint()
+        local value = input:split(input:take(1):uint())
+        expect(kind > last, "extension types do not rise")
+        last = kind
+        if kind == ANCHOR then
+            expect(value.left == 16, "bad anchor")
+            value:show(tree, "anchor", 16)
+        elseif kind == DEVICE then
+            expect(value.left > 2 and value.left <= 34, "bad device name")
+            value:show(tree, "generation", 2)
+            device = value:show(tree, "device", value.left):raw()
+            expect(device:match("^[A-Za-z0-9][A-Za-z0-9._-]*$"), "bad device name")
+        else
+            tree:add(fields.extension, input.tvb(start, input.at - start))
+            expect(kind < CRITICAL, "unknown critical extension")
+        end
+    end
+    return device
+end
+
+local function dissect_hases(input, tree, scheme)
+    input:show(tree, "hases.depth", 1)
+    input:show(tree, "hases.epoch", 5)
+    if scheme ~= PQ_HASES then
+        input:show(tree, "hases.x", 16)
+        input:show(tree, "hases.s", 32)
+    end
+    if scheme ~= LA_HASES then
+        input:show(tree, "hases.salt", 16)
+        for _ = 1, 16 do input:show(tree, "hases.secret", 16) end
+    end
+    expect(input.left == 0, "the signature is too long")
+end
+
+local function dissect_time(input, tree, clockless)
+    local range = input:take(8)
+    local utc = range:uint64()
+    expect(not clockless or utc == UInt64(0), "a clockless header has a time")
+    if not clockless then
+        tree:add(fields.time, range, NSTime((utc / 1e9):tonumber(), (utc % 1e9):tonumber()))
+    end
+end
+
+-- Returns the leaf count and a summary.
+local function dissect_head(input, tree)
+    expect(input:number(tree, "version", 1) == 1, "unknown version")
+    local scheme = input:number(tree, "scheme", 1)
+    expect(schemes[scheme], "unknown scheme")
+    local range, item = input:show(tree, "flags", 1)
+    for _, flag in ipairs({ "clockless", "ticket", "extensions" }) do
+        item:add(fields["flags." .. flag], range)
+    end
+    local flags = range:uint()
+    expect(flags < 0x08, "unknown flags")
+    local key_id = input:show(tree, "key_id", 16)
+    input:show(tree, "session", 8)
+    local block = input:show(tree, "block", 8):uint64()
+    dissect_time(input, tree, has(flags, 0x01))
+    local width = input:number(tree, "leaf_count", 2)
+    input:show(tree, "repeat_ms", 2)
+    if has(flags, 0x02) then input:show(tree, "ticket", 16) end
+    local device = has(flags, 0x04) and dissect_extensions(input:split(input:take(1):uint()), tree)
+    local hases = scheme >= PQ_HASES and scheme <= HY_HASES
+    expect(hases == not not device, "only HASES has, and needs, a device")
+
+    local size = input:take(2):uint()
+    expect(size > 0 and size <= SIGNATURE_MAX, "bad signature length")
+    local start = input.at
+    local _, signature = input:show(tree, "signature", size)
+    if hases then dissect_hases(cursor(input.tvb, start, size), signature, scheme) end
+    local signer = device or key_id:range(0, 4):bytes():tohex(true)
+    return width, string.format("%s %s block %s", schemes[scheme], signer, tostring(block))
+end
+
+local function dissect_nodes(input, tree, width, first, count)
+    local low, high = first, first + count
+    expect(count > 0 and high <= width, "the range is outside the tree")
+    while width > 1 do
+        if low % 2 == 1 then input:show(tree, "node", HASH_SIZE) end
+        if high % 2 == 1 and high < width then input:show(tree, "node", HASH_SIZE) end
+        low, high, width = math.floor(low / 2), math.ceil(high / 2), math.ceil(width / 2)
+    end
+end
+
+local function dissect_descriptor(input, tree)
+    local range = input:show(tree, "run.kind", 1)
+    tree:add(fields["run.nat"], range)
+    local kind, nat = range:uint() % NAT, range:uint() >= NAT
+    expect(addresses[kind] or range:uint() == BARE, "unknown flow kind")
+    if kind == BARE then return end
+    local family, size = addresses[kind][1], addresses[kind][2]
+    if not nat then
+        input:show(tree, "run.source_" .. family, size)
+        if kind ~= ETHERNET then input:show(tree, "run.source_port", 2) end
+    end
+    input:show(tree, "run.destination_" .. family, size)
+    input:show(tree, kind == ETHERNET and "run.ethertype" or "run.destination_port", 2)
+end
+
+local function dissect_run(input, parent)
+    local start = input.at
+    local tree = parent:add(input.tvb(start, 1), "Run")
+    dissect_descriptor(input, tree)
+    local sequence = input:number(tree, "sequence", 4)
+    local count = input:number(tree, "run.count", 2)
+    expect(count > 0, "an empty run")
+    for _ = 1, count do input:show(tree, "digest", HASH_SIZE) end
+    tree:set_len(input.at - start)
+    tree:append_text(string.format(" of %d from sequence %.0f", count, sequence))
+    return count
+end
+
+local function dissect_proof(input, tree)
+    local width, summary = dissect_head(input, tree)
+    local first, count = input:number(tree, "first", 2), input:number(tree, "count", 2)
+    dissect_nodes(input, tree, width, first, count)
+    local listed = 0
+    while input.left > 0 do listed = listed + dissect_run(input, tree) end
+    expect(listed == count, "the runs do not fill the range")
+    return string.format("%s, leaves %d-%d of %d", summary, first, first + count - 1, width)
+end
+
+local function dissect_records(input, parent)
+    local summaries = {}
+    expect(input:number(parent, "magic", 4) == MANIFEST_MAGIC, "not a manifest")
+    while input.left > 0 do
+        local tree = parent:add(input.tvb(input.at, 1), "Record")
+        local kind = input:number(tree, "record.type", 1)
+        if kind == RECORD_END then break end
+        local body = input:split(input:number(tree, "record.length", 2))
+        tree:set_len(body.left + 3)
+        if kind == RECORD_PROOF then
+            table.insert(summaries, guarded(tree, function() return dissect_proof(body, tree) end))
+            tree:append_text(": " .. summaries[#summaries])
+        end
+    end
+    return table.concat(summaries, "; ")
+end
+
+function castsign.dissector(tvb, info, root)
+    -- Other experiments share the EtherType.
+    if tvb:len() < 4 or tvb(0, 4):uint() ~= MANIFEST_MAGIC then return 0 end
+    local tree = root:add(castsign, tvb(), "castsign manifest")
+    tree:add(fields.carrier, "manifest"):set_generated()
+    local summary = "cut by the capture's snap length"
+    if tvb:len() == tvb:reported_len() then
+        local input = cursor(tvb, 0, tvb:len())
+        summary = guarded(tree, function() return dissect_records(input, tree) end)
+    end
+    info.cols.protocol = "castsign"
+    info.cols.info = "Manifest: " .. summary
+    return tvb:len()
+end
+
+DissectorTable.get("udp.port"):add(MANIFEST_PORT, castsign)
+DissectorTable.get("ethertype"):add(MANIFEST_ETHERTYPE, castsign)
+
+local function dissect_trailer(input, tree)
+    local body = input:split(input.left - TRAILER_END)
+    local width, summary = dissect_head(body, tree)
+    local index = body:number(tree, "first", 2)
+    body:show(tree, "sequence", 4)
+    dissect_nodes(body, tree, width, index, 1)
+    if body.left > 0 then
+        local padding = body:show(tree, "padding", body.left):raw()
+        expect(padding == string.rep("\0", #padding), "the padding is not zero")
+    end
+    input:show(tree, "trailer.length", 2)
+    input:show(tree, "magic", 4)
+    return string.format("%s, leaf %d of %d", summary, index, width)
+end
+
+-- A trailer follows a payload that has a dissector of its own, so it is looked for afterwards.
+local trailers = Proto("castsign_trailer", "castsign trailer search")
+local udp_payload, udp_port = Field.new("udp.payload"), Field.new("udp.dstport")
+local ethernet_type = Field.new("eth.type")
+
+local function trailer_holder(frame)
+    local payload = udp_payload()
+    if payload then return udp_port().value ~= MANIFEST_PORT and payload.range:tvb() end
+    return ethernet_type() and frame
+end
+
+function trailers.dissector(frame, info, root)
+    local tvb = trailer_holder(frame)
+    local total = tvb and tvb:len() or 0
+    if total < TRAILER_MIN or tvb(total - 4, 4):uint() ~= TRAILER_MAGIC then return end
+    local size = tvb(total - TRAILER_END, 2):uint()
+    if size < TRAILER_MIN or size > total then return end
+    local input = cursor(tvb, total - size, size)
+    local tree = root:add(castsign, tvb(total - size, size), "castsign trailer")
+    tree:add(fields.carrier, "inline"):set_generated()
+    local summary = guarded(tree, function() return dissect_trailer(input, tree) end)
+    tree:append_text(": " .. summary)
+    info.cols.info:append(" [castsign: " .. summary .. "]")
+end
+
+register_postdissector(trailers, true)
