@@ -173,8 +173,6 @@ static int fleet_init(int argc, char **argv)
     return status;
 }
 
-#pragma weak cli_fleet_provision
-
 int cli_fleet(int argc, char **argv)
 {
     static const struct cli_command commands[] = {
