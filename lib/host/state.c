@@ -398,7 +398,6 @@ bool cs_floor_file_at(struct cs_floor *floor, struct cs_floor_file *file, size_t
     return found;
 }
 
-#pragma weak cs_verifier_restore
 int cs_floor_file_restore(struct cs_floor_file *file, struct cs_verifier *verifier)
 {
     struct cs_floor floor;

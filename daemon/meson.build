@@ -1,0 +1,47 @@
+libbpf = dependency('libbpf', version: '>= 1.1')
+daemon_includes = include_directories('..')
+
+# clang's BPF target knows no system headers: <asm/types.h> is in the host's multiarch folder.
+multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip()
+filter_object = custom_target('filter.bpf.o', input: '../ebpf/filter.bpf.c',
+  output: 'filter.bpf.o', depfile: 'filter.bpf.d',
+  command: [find_program('clang'), '-target', 'bpf', '-mcpu=v3', '-O2', '-g', '-Wall', '-Wextra',
+            '-Werror', '-idirafter', '/usr/include' / multiarch, '-MD', '-MF', '@DEPFILE@',
+            '-c', '@INPUT@', '-o', '@OUTPUT@'])
+bpftool = find_program('bpftool', '/usr/sbin/bpftool')
+# Linking drops the DWARF and keeps the BTF.
+filter_linked = custom_target('filter.linked.o', input: filter_object, output: 'filter.linked.o',
+  command: [bpftool, 'gen', 'object', '@OUTPUT@', '@INPUT@'])
+filter_skeleton = custom_target('filter.skel.h', input: filter_linked, output: 'filter.skel.h',
+  command: [bpftool, 'gen', 'skeleton', '@INPUT@', 'name', 'filter_bpf'], capture: true)
+
+castsign_headers = castsign.partial_dependency(includes: true, compile_args: true)
+
+# For the tests and the fuzzer.
+daemon_config = declare_dependency(
+  sources: files('config.c', 'config_check.c', 'config_keys.c'),
+  include_directories: daemon_includes, dependencies: dependency('inih'))
+
+subdir('oracle')
+
+# What the castsign command uses too.
+daemon_client_dependencies = [libbpf, dependency('libmnl')]
+daemon_client = declare_dependency(
+  link_with: static_library('daemon_client', 'control.c', 'tc.c',
+                            include_directories: daemon_includes,
+                            dependencies: [castsign_headers, daemon_client_dependencies]),
+  include_directories: daemon_includes, dependencies: daemon_client_dependencies)
+daemon_shared = [daemon_client, oracle_server]
+
+castsignd = executable('castsignd',
+  'dispatch.c', 'engine.c', 'filter.c', 'hook.c', 'inject.c', 'lane.c', 'log.c', 'loop.c', 'main.c',
+  'metrics.c', 'paths.c', 'ring.c', 'server.c', 'service.c', 'setup.c', 'status.c', 'worker.c',
+  filter_skeleton,
+  dependencies: [castsign, daemon_client, daemon_config, dependency('liburing', version: '>= 2.3'),
+                 dependency('libsystemd')],
+  install: true, install_dir: get_option('sbindir'))
+
+configure_file(input: 'systemd/castsignd.service.in', output: 'castsignd.service',
+               configuration: {'sbindir': get_option('prefix') / get_option('sbindir')},
+               install_dir: 'lib/systemd/system')
+install_data('castsign.conf', install_dir: get_option('datadir') / 'doc/castsign/examples')

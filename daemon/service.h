@@ -1,0 +1,10 @@
+/* The main thread of a running daemon: signals, netlink, the control socket, systemd. */
+#ifndef CS_DAEMON_SERVICE_H
+#define CS_DAEMON_SERVICE_H
+
+#include "config.h"
+
+/* Takes `config` over, and returns after SIGINT or SIGTERM. Fails only while it starts. */
+int service_run(const char *config_path, struct config *config, struct cs_error *error);
+
+#endif

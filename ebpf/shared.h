@@ -1,0 +1,95 @@
+/* What the tc programs and the daemon agree on.
+ *
+ * A packet is matched in two steps, neither of which slows with the number of rules:
+ *
+ *   destination port --(array)--> port class --(with the address: LPM trie)--> rule
+ *
+ * A port class is a range of ports that every match covers either whole or not at all. */
+#ifndef CS_EBPF_SHARED_H
+#define CS_EBPF_SHARED_H
+
+#include <linux/types.h>
+
+#define RULES_MAX 1024
+#define WORKERS_MAX 16
+#define FRAME_MAX (65535 + 128)
+#define MANIFEST_PORT 61474
+#define MANIFEST_ETHERTYPE 0x88b5
+
+/* The daemon's own packets. The low bits are 0 on the way out of an interface, or the index of the
+ * interface at whose ingress a verified packet must reappear. */
+#define MARK_BASE 0xc5000000U
+#define MARK_INDEX 0x00ffffffU
+
+enum {
+    PORT_CLASS = 0x3fff,   /* 0: no match covers the port */
+    PORT_WATCHED = 0x4000, /* count what no rule matches */
+    PORT_GUARDED = 0x8000, /* drop it */
+};
+
+/* Holds every match, for manifests and fragments, which do not show the flow's port. */
+#define CLASS_ANY 0xffff
+
+struct match_key {
+    __u32 bits;       /* MATCH_KEY_BITS plus the prefix length */
+    __u16 port_class; /* the EtherType, in an Ethernet flow */
+    __u16 kind;       /* as enum cs_flow_kind */
+    __u8 address[16];
+};
+
+#define MATCH_KEY_BITS 32
+#define KIND_ETHERNET 1
+#define KIND_IPV4 4
+#define KIND_IPV6 6
+
+struct match_value {
+    __u16 rule;
+    __u16 consume; /* the packet goes on only if the daemon sends it */
+};
+
+struct filter_settings {
+    __u32 generation; /* of the configuration that numbered the rules */
+    __u32 workers;
+    __u32 enforcing;
+};
+
+struct filter_counters {
+    __u64 guarded, unguarded, unparsed;
+    __u64 overrun[RULES_MAX];
+};
+
+enum {
+    WAKE_DATA = 1,
+    WAKE_PROOF = 2,
+    WAKE_FULL = 4,
+};
+
+/* One per worker, on a cache line of its own. */
+struct ring_control {
+    __u64 alive_until; /* CLOCK_MONOTONIC; after it, signers and monitors stand aside */
+    __u64 wake;        /* what the worker wants to be woken for; whoever wakes it clears this */
+    __u64 full_size;
+    __u64 padding[5];
+};
+
+enum {
+    RECORD_EGRESS = 1,
+    RECORD_CONSUMED = 2,
+    RECORD_FRAGMENT = 4,
+    RECORD_MANIFEST = 8,
+};
+
+/* One captured Ethernet frame. An offloaded VLAN tag has been put back inline. */
+struct record {
+    __u64 time;
+    __u32 ifindex;
+    __u32 generation;
+    __u32 size;
+    __u16 segment_size; /* of a GSO or GRO packet; else 0 */
+    __u16 rule;
+    __u16 flags;
+    __u16 network_offset, payload_offset;
+    __u8 frame[];
+};
+
+#endif
