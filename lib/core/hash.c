@@ -58,7 +58,7 @@ void cs_hash_end(uint8_t out[CS_HASH_SIZE], struct cs_hash *hash)
 
 void cs_hash_tagged(uint8_t out[CS_HASH_SIZE], uint8_t tag, const void *data, size_t size)
 {
-    cs_hash_job_run(&(struct cs_hash_job){out, &tag, 1, data, size});
+    cs_hash_many(&(struct cs_hash_job){out, &tag, 1, data, size}, 1);
 }
 
 void cs_hash_job_run(const struct cs_hash_job *job)

@@ -267,9 +267,13 @@ void cs_frame_resize(uint8_t *frame, struct cs_packet *packet, size_t payload_si
     if (packet->flow.kind == CS_FLOW_IPV6) {
         cs_put16(ip + 4, (uint16_t)(total - IPV6_HEADER_SIZE));
         if (!packet->transport)
-            cs_put16(frame + packet->payload - 6, packet->fragment_offset | packet->more_fragments);
+            cs_put32(cs_put16(frame + packet->payload - 6,
+                              packet->fragment_offset | packet->more_fragments),
+                     packet->fragment_id);
     } else if (packet->flow.kind == CS_FLOW_IPV4) {
         cs_put16(ip + 2, (uint16_t)total);
+        if (!packet->transport)
+            cs_put16(ip + 4, (uint16_t)packet->fragment_id);
         if (!packet->more_fragments)
             cs_put16(ip + 6, cs_get16(ip + 6) & ~IPV4_MORE_FRAGMENTS);
         cs_put16(ip + 10, 0);

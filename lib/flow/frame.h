@@ -44,7 +44,7 @@ bool cs_flow_is_manifest(const struct cs_flow *flow);
 void cs_flow_hide_source(struct cs_flow *flow);
 
 /* Sets the length fields, and the IPv4 header checksum, for a new size of the payload (or of a
- * fragment's data, where `more_fragments` is written too). */
+ * fragment's data, where `more_fragments` and `fragment_id` are written too). */
 void cs_frame_resize(uint8_t *frame, struct cs_packet *packet, size_t payload_size);
 /* The folded sum of the pseudo-header, which is what checksum offload expects to find. */
 uint16_t cs_udp_pseudo_sum(const struct cs_flow *flow, size_t udp_size);

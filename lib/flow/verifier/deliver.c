@@ -38,8 +38,9 @@ uint64_t cs_delay_percentile(const struct cs_verifier_flow *flow, unsigned perce
 }
 
 /* Cuts the fragments down to the datagram's size, and puts a fresh checksum in. A copy with a
- * spoiled checksum would otherwise use up the leaf, and die at the socket. */
-static void mend_fragments(struct cs_datagram *datagram, bool shortened)
+ * spoiled checksum would otherwise use up the leaf, and die at the socket. They get a new id
+ * too, so that a forged fragment that waits in the receiver's own queue cannot join them. */
+static void mend_fragments(struct cs_datagram *datagram, bool shortened, uint32_t id)
 {
     const struct cs_packet *whole = &datagram->packet;
     struct cs_frame *frames = (struct cs_frame *)datagram->frames;
@@ -64,6 +65,7 @@ static void mend_fragments(struct cs_datagram *datagram, bool shortened)
             piece.more_fragments = false;
             frame.size = piece.payload + stop - start;
         }
+        piece.fragment_id = id;
         cs_frame_resize(bytes, &piece, shortened ? stop - start : piece.payload_size);
         frames[kept++] = frame;
     }
@@ -82,7 +84,10 @@ static void mend(const struct cs_verifier_options *options, struct cs_held *held
     if (strip)
         datagram->packet.payload_size = held->data_size;
     if (datagram->frame_count > 1) {
-        mend_fragments(datagram, strip);
+        uint32_t id = datagram->packet.fragment_id;
+        if (!options->keep_checksums)
+            options->random(&id, sizeof id);
+        mend_fragments(datagram, strip, id);
         return;
     }
     cs_frame_resize((uint8_t *)frame->data, &datagram->packet, datagram->packet.payload_size);

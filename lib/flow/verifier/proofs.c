@@ -281,6 +281,8 @@ void cs_proofs_take_fresh(struct cs_verifier *verifier)
     uint8_t padded[CS_VERIFIER_BATCH][CS_ETHERNET_PAYLOAD_MIN];
     size_t count = verifier->fresh_count;
 
+    if (count == 0)
+        return;
     for (size_t i = 0; i < count; i++) {
         struct cs_held *held = verifier->fresh[i];
         read_trailer(&proofs[i], held);
