@@ -29,10 +29,19 @@ void cs_limbs_multiply(mp_limb_t *out, const mp_limb_t *a, const mp_limb_t *b, m
     mpn_sec_mul(out, a, limbs, b, limbs, &unused);
 }
 
+/* Valgrind loses track of GMP's own borrow, and would miss a branch on it. It follows this one. */
+mp_limb_t cs_limbs_subtract(mp_limb_t *out, const mp_limb_t *a, const mp_limb_t *b, mp_size_t limbs)
+{
+    mp_limb_t a_top = a[limbs - 1], b_top = b[limbs - 1];
+
+    mpn_sub_n(out, a, b, limbs);
+    return ((~a_top & b_top) | (~(a_top ^ b_top) & out[limbs - 1])) >> (GMP_LIMB_BITS - 1);
+}
+
 /* Brings a number below twice the prime, with this carry above it, below the prime. */
 static void normalize(mp_limb_t *number, mp_limb_t carry, const struct cs_prime *prime)
 {
-    mp_limb_t borrow = mpn_sub_n(number, number, prime->value, prime->limbs);
+    mp_limb_t borrow = cs_limbs_subtract(number, number, prime->value, prime->limbs);
 
     mpn_cnd_add_n(borrow ^ carry, number, number, prime->value, prime->limbs);
 }
@@ -78,7 +87,7 @@ void cs_modular_multiply(mp_limb_t *out, const mp_limb_t *a, const mp_limb_t *b,
 void cs_modular_subtract(mp_limb_t *out, const mp_limb_t *a, const mp_limb_t *b,
                          const struct cs_prime *prime)
 {
-    mpn_cnd_add_n(mpn_sub_n(out, a, b, prime->limbs), out, out, prime->value, prime->limbs);
+    mpn_cnd_add_n(cs_limbs_subtract(out, a, b, prime->limbs), out, out, prime->value, prime->limbs);
 }
 
 static BIGNUM *to_bignum(BN_CTX *context, const mp_limb_t *number, mp_size_t limbs)

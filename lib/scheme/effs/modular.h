@@ -25,6 +25,9 @@ void cs_limbs_read(mp_limb_t *out, const uint8_t *bytes, mp_size_t limbs);
 void cs_limbs_write(uint8_t *out, const mp_limb_t *number, mp_size_t limbs);
 /* The whole product, of twice the width. `out` is not an input. */
 void cs_limbs_multiply(mp_limb_t *out, const mp_limb_t *a, const mp_limb_t *b, mp_size_t limbs);
+/* Returns the borrow. */
+mp_limb_t cs_limbs_subtract(mp_limb_t *out, const mp_limb_t *a, const mp_limb_t *b,
+                            mp_size_t limbs);
 
 /* The number must be odd and have its top bit set. */
 void cs_prime_init(struct cs_prime *prime, const uint8_t *bytes, mp_size_t limbs);

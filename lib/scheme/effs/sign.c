@@ -94,7 +94,7 @@ static void respond(uint8_t *out, struct residues *r, const struct cs_effs *effs
                             &secret->q.prime);
     }
     combine(y, r, secret);
-    mp_limb_t too_large = mpn_sub_n(negated, effs->y_max, y, effs->limbs);
+    mp_limb_t too_large = cs_limbs_subtract(negated, effs->y_max, y, effs->limbs);
     mpn_sub_n(negated, effs->n, y, effs->limbs);
     mpn_cnd_swap(too_large, y, negated, effs->limbs);
     cs_limbs_write(out, y, effs->limbs);
