@@ -4,3 +4,6 @@ castsign_cli = executable('castsign', cli_sources, install: true,
                           include_directories: include_directories('..'),
                           dependencies: [castsign, get_variable('daemon_shared', [])])
 endif
+
+executable('demo-progressive', 'demos/progressive.c', dependencies: castsign,
+           build_by_default: false)
