@@ -85,6 +85,8 @@ static enum cs_step step(struct cs_verifier *verifier, struct cs_origin *owner,
     if (result == CS_STEP_INVALID) {
         owner->junk.spent += check->cost - before;
         cs_verifier_count(verifier, NULL, CS_BAD_PROOFS, 1);
+    } else if (verifier->options.verify_budget) {
+        verifier->work.spent += check->cost - before;
     }
     return result;
 }
@@ -269,7 +271,6 @@ static struct cs_ruling run_check(struct cs_verifier *verifier, const struct cs_
     enum cs_step result = step(verifier, owner, &check, bits);
     if (result == CS_STEP_INVALID || (same && result != CS_STEP_VALID))
         return rule(verifier, NULL, CS_FORGED);
-    verifier->work.spent += verifier->options.verify_budget ? check.cost : 0;
     if (same)
         return confirm(verifier, same, proof, &check);
 
@@ -330,7 +331,6 @@ static void resume(struct cs_verifier *verifier, struct cs_block *block, const u
         result = step(verifier, owner, &pending->check, CS_FULL_STRENGTH);
     if (result == CS_STEP_VALID) {
         owner->junk.spent -= CS_MIN(owner->junk.spent, QUERY_COST);
-        verifier->work.spent += verifier->options.verify_budget ? pending->check.cost : 0;
         cs_blocks_retire(verifier);
         label = make_final(verifier, block, &pending->check);
     } else if (result != CS_STEP_INVALID) {
@@ -368,6 +368,24 @@ void cs_check_complete(struct cs_verifier *verifier, struct cs_block *block)
     pending->deadline = verifier->now.steady + verifier->options.hold;
 }
 
+static struct cs_block *next_to_complete(const struct cs_verifier *verifier)
+{
+    struct cs_pending *pending = CS_FIRST(&verifier->provisional, struct cs_pending, link);
+
+    return pending && !verifier->options.no_finish ? pending->block : NULL;
+}
+
+bool cs_checks_complete_one(struct cs_verifier *verifier, bool within_budget)
+{
+    struct cs_block *block = next_to_complete(verifier);
+
+    if (!block || (within_budget && verifier->options.verify_budget &&
+                   bits_to_check(verifier) != CS_FULL_STRENGTH))
+        return false;
+    cs_check_complete(verifier, block);
+    return true;
+}
+
 void cs_checks_expire(struct cs_verifier *verifier, uint64_t now)
 {
     struct cs_pending *pending = NULL;
@@ -386,6 +404,11 @@ uint64_t cs_checks_next_deadline(const struct cs_verifier *verifier)
 {
     const struct cs_pending *parked = CS_FIRST(&verifier->parked, struct cs_pending, link);
     const struct cs_pending *doubted = CS_FIRST(&verifier->doubted, struct cs_pending, link);
+    uint64_t deadline =
+        CS_MIN(parked ? parked->deadline : CS_NEVER, doubted ? doubted->deadline : CS_NEVER);
 
-    return CS_MIN(parked ? parked->deadline : CS_NEVER, doubted ? doubted->deadline : CS_NEVER);
+    /* Completions that the budget has put off need the caller to come back. */
+    if (verifier->options.verify_budget && next_to_complete(verifier))
+        deadline = CS_MIN(deadline, verifier->now.steady + WORK_WINDOW / 10);
+    return deadline;
 }

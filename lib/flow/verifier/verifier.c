@@ -276,20 +276,15 @@ uint64_t cs_verifier_next_deadline(const struct cs_verifier *verifier)
 
 bool cs_verifier_idle(struct cs_verifier *verifier, struct cs_time now)
 {
-    struct cs_pending *pending = CS_FIRST(&verifier->provisional, struct cs_pending, link);
-
-    if (!pending || verifier->options.no_finish)
-        return false;
     verifier->now = now;
-    cs_check_complete(verifier, pending->block);
-    return true;
+    return cs_checks_complete_one(verifier, true);
 }
 
 void cs_verifier_finish(struct cs_verifier *verifier, struct cs_time now)
 {
-    while (cs_verifier_idle(verifier, now))
-        continue;
     verifier->now = now;
+    while (cs_checks_complete_one(verifier, false))
+        continue;
     expire(verifier, CS_NEVER);
     cs_replay_store_exact(verifier);
 }

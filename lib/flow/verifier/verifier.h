@@ -315,6 +315,8 @@ void cs_proofs_resume(struct cs_verifier *verifier, struct cs_list *waiters,
 struct cs_ruling cs_check_proof(struct cs_verifier *verifier, const struct cs_proof *proof,
                                 const uint8_t *root, struct cs_key *key);
 void cs_check_complete(struct cs_verifier *verifier, struct cs_block *block);
+/* Completes the oldest provisional block, if there is one and the rule finishes them. */
+bool cs_checks_complete_one(struct cs_verifier *verifier, bool within_budget);
 /* Gives up on oracles, and retracts doubted blocks, whose time is over. */
 void cs_checks_expire(struct cs_verifier *verifier, uint64_t now);
 uint64_t cs_checks_next_deadline(const struct cs_verifier *verifier);

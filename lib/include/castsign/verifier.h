@@ -98,7 +98,8 @@ CS_API void cs_verifier_add_overrun(struct cs_verifier *verifier, uint64_t count
 CS_API void cs_verifier_tick(struct cs_verifier *verifier, struct cs_time now);
 /* The steady time of the next tick that is needed, or CS_NEVER. */
 CS_API uint64_t cs_verifier_next_deadline(const struct cs_verifier *verifier);
-/* Completes one provisional check. Call it while there is no input; false when none is left. */
+/* Completes one provisional check. Call it while there is no input; false when none is left, or
+ * verify_budget has no room for one now. */
 CS_API bool cs_verifier_idle(struct cs_verifier *verifier, struct cs_time now);
 /* The end of input: completes checks, ends every hold, and stores exact floors, so that a restart
  * refuses nothing new. The verifier stays usable. */
