@@ -1,25 +1,16 @@
 #include <strings.h>
 
+#include "scheme/logkey.h"
 #include "scheme/scheme.h"
-
-#pragma weak cs_scheme_effs
-#pragma weak cs_scheme_uov
-#pragma weak cs_scheme_pq_hases
-#pragma weak cs_scheme_la_hases
-#pragma weak cs_scheme_hy_hases
-#pragma weak cs_scheme_fleet
 
 static const struct cs_scheme *const schemes[] = {
     &cs_scheme_ed25519,  &cs_scheme_effs,     &cs_scheme_uov,   &cs_scheme_pq_hases,
-    &cs_scheme_la_hases, &cs_scheme_hy_hases, &cs_scheme_fleet,
+    &cs_scheme_la_hases, &cs_scheme_hy_hases, &cs_scheme_fleet, &cs_scheme_core,
 };
 
 const struct cs_scheme *cs_scheme_at(size_t index)
 {
-    for (size_t i = 0; i < CS_COUNT(schemes); i++)
-        if (schemes[i] && index-- == 0)
-            return schemes[i];
-    return NULL;
+    return index < CS_COUNT(schemes) ? schemes[index] : NULL;
 }
 
 const struct cs_scheme *cs_scheme_by_id(uint8_t id)
