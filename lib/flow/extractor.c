@@ -28,12 +28,13 @@ struct group {
 struct cs_extractor {
     const struct cs_authority *authority;
     struct choice *choices;
-    size_t choice_count;
+    size_t choice_count, choice_room;
     struct group *groups;
     size_t group_count;
     size_t file_size; /* an upper bound, without the heads */
     bool out_of_memory;
-    node claimed[CS_TREE_NODES(CS_LEAVES_MAX)]; /* the tree as one proof has it */
+    uint32_t widest; /* of the chosen blocks */
+    node *claimed;   /* the tree as one proof has it */
 };
 
 struct cs_extractor *cs_extractor_new(const struct cs_authority *authority)
@@ -44,12 +45,7 @@ struct cs_extractor *cs_extractor_new(const struct cs_authority *authority)
         return NULL;
     extractor->authority = authority;
     extractor->file_size = CS_EVIDENCE_START_SIZE;
-    extractor->choices = calloc(CS_EVIDENCE_PACKETS_MAX, sizeof *extractor->choices);
-    extractor->groups = calloc(CS_EVIDENCE_PACKETS_MAX, sizeof *extractor->groups);
-    if (extractor->choices && extractor->groups)
-        return extractor;
-    cs_extractor_free(extractor);
-    return NULL;
+    return extractor;
 }
 
 void cs_extractor_free(struct cs_extractor *extractor)
@@ -64,6 +60,7 @@ void cs_extractor_free(struct cs_extractor *extractor)
     }
     free(extractor->choices);
     free(extractor->groups);
+    free(extractor->claimed);
     free(extractor);
 }
 
@@ -84,6 +81,19 @@ static int too_large(struct cs_error *error)
                    CS_EVIDENCE_PACKETS_MAX, CS_EVIDENCE_MAX >> 20);
 }
 
+static bool make_room(struct cs_extractor *extractor)
+{
+    if (extractor->choice_count < extractor->choice_room)
+        return true;
+    size_t room = 2 * extractor->choice_room + 16;
+    struct choice *choices = reallocarray(extractor->choices, room, sizeof *choices);
+    if (!choices)
+        return false;
+    extractor->choices = choices;
+    extractor->choice_room = room;
+    return true;
+}
+
 int cs_extractor_choose(struct cs_extractor *extractor, const struct cs_output *output,
                         struct cs_error *error)
 {
@@ -97,12 +107,13 @@ int cs_extractor_choose(struct cs_extractor *extractor, const struct cs_output *
     if (extractor->choice_count == CS_EVIDENCE_PACKETS_MAX ||
         extractor->file_size > CS_EVIDENCE_MAX)
         return too_large(error);
-    uint8_t *bytes = calloc(1, room + 1);
+    uint8_t *bytes = make_room(extractor) ? calloc(1, room + 1) : NULL;
     if (!bytes)
         return cs_fail(error, ENOMEM, "out of memory");
     cs_put(bytes, output->payload, output->payload_size);
 
     struct choice *choice = &extractor->choices[extractor->choice_count++];
+    extractor->widest = CS_MAX(extractor->widest, output->block->leaf_count);
     choice->block = *output->block;
     choice->bytes = bytes;
     choice->packet = (struct cs_evidence_packet){
@@ -144,6 +155,11 @@ static void form_groups(struct cs_extractor *extractor)
 {
     struct group *group = NULL;
 
+    extractor->groups = calloc(extractor->choice_count, sizeof *group);
+    extractor->claimed = calloc(CS_TREE_NODES(extractor->widest), sizeof(node));
+    extractor->out_of_memory = !extractor->groups || !extractor->claimed;
+    if (extractor->out_of_memory)
+        return;
     qsort(extractor->choices, extractor->choice_count, sizeof *extractor->choices, by_identity);
     for (size_t i = 0; i < extractor->choice_count; i++) {
         if (!group || by_block(&extractor->choices[i].block, group) != 0) {
@@ -275,8 +291,10 @@ void cs_extractor_offer(struct cs_extractor *extractor, const struct cs_flow *fl
     struct cs_cursor records;
     size_t data_size;
 
-    if (!extractor->group_count)
+    if (extractor->choice_count && !extractor->group_count && !extractor->out_of_memory)
         form_groups(extractor);
+    if (!extractor->group_count)
+        return;
     if (cs_flow_is_manifest(flow)) {
         if (!cs_manifest_open(&records, payload, size))
             return;
@@ -302,6 +320,8 @@ int cs_extractor_finish(uint8_t **file, size_t *size, struct cs_extractor *extra
         room += group->head_size + 2;
         proved += group->head ? group->count - group->unproved : 0;
     }
+    if (!extractor->choice_count)
+        return cs_fail(error, ENOENT, "no packet was chosen");
     if (room > CS_EVIDENCE_MAX)
         return too_large(error);
     if (!extractor->out_of_memory && proved < extractor->choice_count)
