@@ -74,7 +74,6 @@ def system(url, require, tmp_path_factory):
         yield installed
 
 
-@pytest.mark.slow
 def test_the_package_has_what_an_operator_needs(system):
     files = system.shell("dpkg -L castsign")
     for name in (
@@ -93,7 +92,6 @@ def test_the_package_has_what_an_operator_needs(system):
     assert "castsign.key_id" in system.shell("tshark -G fields | grep castsign")
 
 
-@pytest.mark.slow
 def test_the_installed_daemon_signs_for_itself_and_for_the_c_example(system, lab):
     system.shell(
         "cc -Wall -Wextra -Werror /usr/share/doc/libcastsign-dev/examples/receive.c"
@@ -124,7 +122,6 @@ def test_the_installed_daemon_signs_for_itself_and_for_the_c_example(system, lab
     assert f"{GROUP}:{PORT}" in system.shell("castsign status --control receiver.socket")
 
 
-@pytest.mark.slow
 def test_the_packages_upgrade_and_purge_and_keep_the_keys(system):
     system.shell("cp headend.key /etc/castsign/keys; dpkg -i debs/*.deb")
     system.shell("dpkg --purge castsign libcastsign-dev libcastsign0; ! command -v castsign")
