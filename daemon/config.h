@@ -16,8 +16,9 @@
 #define CONFIG_LINE_MAX 4096
 #define CONFIG_NAME_MAX 32
 #define CONFIG_MATCHES_MAX 16384
-#define CONFIG_HOOKS_MAX 128 /* pairs of an interface and a role */
-#define CONFIG_TEXTS_MAX 256 /* values of one repeated key, other than match */
+#define CONFIG_HOOKS_MAX 128   /* pairs of an interface and a role */
+#define CONFIG_GATEWAYS_MAX 64 /* [sensors] rules */
+#define CONFIG_TEXTS_MAX 256   /* values of one repeated key, other than match */
 
 #define PTP_EVENT_PORT 319
 #define PTP_GENERAL_PORT 320

@@ -124,17 +124,21 @@ static int check_daemon(struct config *config, struct cs_error *error)
 
 int config_check(struct config *config, struct cs_error *error)
 {
-    size_t hooks = 0;
+    size_t hooks = 0, gateways = 0;
     for (size_t i = 0; i < config->rule_count; i++) {
         struct rule_config *rule = &config->rules[i];
         if (check_rule(config, rule, error))
             return -EINVAL;
         hooks += opens_hook(config, rule);
-        if (hooks > CONFIG_HOOKS_MAX) {
+        gateways += rule->role == ROLE_SENSORS;
+        if (hooks > CONFIG_HOOKS_MAX)
             cs_error_set(error, "more than %d interfaces, counting each direction",
                          CONFIG_HOOKS_MAX);
-            return config_blame(error, config, rule->line);
-        }
+        else if (gateways > CONFIG_GATEWAYS_MAX)
+            cs_error_set(error, "more than %d [sensors] rules", CONFIG_GATEWAYS_MAX);
+        else
+            continue;
+        return config_blame(error, config, rule->line);
     }
     return check_daemon(config, error);
 }

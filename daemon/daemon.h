@@ -20,7 +20,7 @@ struct rule {
     struct cs_sign_rule signing;
     struct cs_trust *trust;
     struct cs_oracle_client *oracles[WORKERS_MAX]; /* prepared here; adopted by the lanes */
-    bool keeps_oracles; /* the running clients stay, with their open queries */
+    bool keeps_clients; /* the running oracle clients or sensor gateway stay */
     struct rule_counts {
         uint64_t overrun;
         uint64_t pushed[WORKERS_MAX];

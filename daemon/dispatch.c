@@ -130,10 +130,52 @@ static void route(struct hook_side *side, enum cs_packet_kind kind, const struct
     pass_on(side, frames, count);
 }
 
+static bool ipv4_checksum_holds(const uint8_t *ip)
+{
+    uint32_t sum = 0;
+    for (size_t i = 0; i < (size_t)(ip[0] & 15) * 4; i += 2)
+        sum += cs_get16(ip + i);
+    return sum % 0xffff == 0;
+}
+
+/* Whether whoever takes one of these fragments takes them all. If not, a forged tail could be left
+ * waiting in a host's reassembly queue, to join the first fragment of a verified datagram. */
+static bool fragments_fare_alike(const struct cs_datagram *datagram)
+{
+    const uint8_t *first = datagram->frames[0].data;
+    for (size_t i = 0; i < datagram->frame_count; i++) {
+        const struct cs_frame *frame = &datagram->frames[i];
+        struct cs_packet packet;
+        cs_packet_parse(&packet, frame->data, frame->size, CS_LINK_ETHERNET);
+        const uint8_t *ip = frame->data + packet.network;
+        bool ipv4 = packet.flow.kind == CS_FLOW_IPV4;
+        size_t hops = packet.network + (ipv4 ? 8 : 7);
+        if (packet.network > datagram->frames[0].size ||
+            memcmp(frame->data, first, packet.network) != 0 || frame->data[hops] != first[hops])
+            return false;
+        if (ipv4 ? ip[0] != 0x45 || !ipv4_checksum_holds(ip) : ip[6] != IPPROTO_FRAGMENT)
+            return false;
+    }
+    return true;
+}
+
+static bool is_enforced(const struct hook *hook, const struct cs_datagram *datagram)
+{
+    const struct cs_flow *flow = &datagram->packet.flow;
+    bool data = datagram->kind == CS_PACKET_DATAGRAM && !cs_flow_is_manifest(flow);
+    int index = data ? filter_find(hook->filter, flow) : -1;
+    return index >= 0 && rule_consumes(hook->daemon->setup->rules[index].config);
+}
+
 void dispatch_reassembled(void *user, const struct cs_datagram *datagram)
 {
     struct hook_side *side = user;
-    route(side, datagram->kind, &datagram->packet.flow, datagram->frames, datagram->frame_count);
+    enum cs_packet_kind kind = datagram->kind;
+    if (kind != CS_PACKET_MALFORMED && side->hook->role == ROLE_VERIFY &&
+        datagram->frames[0].cookie == COOKIE_CONSUMED && !fragments_fare_alike(datagram) &&
+        !is_enforced(side->hook, datagram))
+        kind = CS_PACKET_MALFORMED;
+    route(side, kind, &datagram->packet.flow, datagram->frames, datagram->frame_count);
     push_batch(side->worker); /* the frames end with this call */
 }
 
@@ -215,6 +257,12 @@ static void take_record(struct worker *worker, const struct record *record)
         take_segments(side, record, frame);
     else
         take_frame(side, record, &frame);
+}
+
+void dispatch_record(struct worker *worker, const struct record *record)
+{
+    take_record(worker, record);
+    push_batch(worker);
 }
 
 struct drained dispatch_drain(struct worker *worker, size_t most_records)

@@ -18,6 +18,8 @@ struct dispatcher *dispatcher_new(void);
 void dispatcher_free(struct dispatcher *dispatcher);
 
 struct drained dispatch_drain(struct worker *worker, size_t most_records);
+/* For a record from elsewhere than the ring. */
+void dispatch_record(struct worker *worker, const struct record *record);
 /* A cs_datagram_fn, for a `struct hook_side`. */
 void dispatch_reassembled(void *user, const struct cs_datagram *datagram);
 

@@ -24,7 +24,9 @@ struct engine {
     char name[CONFIG_NAME_MAX + 1]; /* the rule's, or for a signer the key's id */
     struct cs_floor_file *floors;
     bool floors_failing;
-    struct cs_sensors *sensors;
+    struct cs_sensors *sensors; /* NULL while it cannot be opened */
+    bool sensors_outdated;
+    uint64_t sensors_retry_at;
     unsigned lane_count;
     struct lane lanes[WORKERS_MAX];
 };
@@ -43,6 +45,9 @@ void engine_finish(struct engine *engine);
 void engine_retire(struct engine *engine);
 /* Raises an alarm if replay floors cannot be written. */
 void engine_check_health(struct engine *engine);
+
+/* Runs a gateway, on the main thread. Returns the next deadline. */
+uint64_t sensors_run(const struct config *config, struct rule *rule);
 
 void lane_push(struct lane *lane, const struct rule *rule, const struct cs_frame *frames,
                size_t count);

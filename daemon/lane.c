@@ -7,6 +7,7 @@
 #include "core/bytes.h"
 #include "dispatch.h"
 #include "engine.h"
+#include "handover.h"
 #include "host/audit.h"
 #include "host/oracle_client.h"
 #include "host/text.h"
@@ -76,12 +77,16 @@ static bool must_send(const struct lane *lane, const struct cs_output *output)
 void lane_output(void *user, const struct cs_output *output)
 {
     const struct lane *lane = user;
-    if (!must_send(lane, output))
-        return;
-    const struct hook *hook = lane->worker->daemon->hooks[output->frame.link];
-    if (hook)
-        injector_add(hook->sides[lane->worker->index].injector, output->frame.data,
-                     output->frame.size);
+    const struct worker *worker = lane->worker;
+    const struct cs_frame *frame = &output->frame;
+    bool send = must_send(lane, output);
+    bool save =
+        worker->unproven && output->kind == CS_OUTPUT_DROPPED && frame->cookie == COOKIE_CONSUMED;
+    const struct hook *hook = send || save ? worker->daemon->hooks[frame->link] : NULL;
+    if (hook && send)
+        injector_add(hook->sides[worker->index].injector, frame->data, frame->size);
+    else if (hook)
+        handover_save(worker->unproven, hook->route.ifindex, frame);
 }
 
 static void audit_block(const struct lane *lane, const struct cs_block_info *block)

@@ -6,7 +6,7 @@
 
 #include <castsign/base.h>
 
-#define LOOP_WATCHES_MAX 64
+#define LOOP_WATCHES_MAX 128
 
 typedef void loop_fn(void *user);
 

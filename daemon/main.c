@@ -31,7 +31,7 @@ static const char usage[] =
     "SIGHUP reloads. Ctrl-C lifts the filters. SIGTERM leaves enforcing filters closed, until the\n"
     "next start or `castsign detach IFACE`.\n";
 
-static int check_capabilities(const struct config *config, struct cs_error *error)
+static int check_capabilities(struct cs_error *error)
 {
     static const struct {
         unsigned number;
@@ -71,18 +71,26 @@ static int reload(struct config *config, struct cs_error *error)
     return result;
 }
 
+static bool has_only_gateways(const struct config *config)
+{
+    for (size_t i = 0; i < config->rule_count; i++)
+        if (config->rules[i].role != ROLE_SENSORS)
+            return false;
+    return config->rule_count > 0;
+}
+
 static int run(struct config *config, struct cs_error *error)
 {
     static char path[4096];
     struct rlimit files;
-    int result = check_capabilities(config, error);
-    if (result)
-        return result;
+    bool privileged = check_capabilities(error) == 0;
+    if (!privileged && !has_only_gateways(config))
+        return -EPERM;
     /* Every hook and rule has a few descriptors for each worker. */
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     snprintf(path, sizeof path, "%s", config->path);
-    return service_run(path, config, error);
+    return service_run(path, config, privileged, error);
 }
 
 int main(int argc, char **argv)

@@ -34,9 +34,9 @@ daemon_client = declare_dependency(
 daemon_shared = [daemon_client, oracle_server]
 
 castsignd = executable('castsignd',
-  'dispatch.c', 'engine.c', 'filter.c', 'hook.c', 'inject.c', 'lane.c', 'log.c', 'loop.c', 'main.c',
-  'metrics.c', 'paths.c', 'ring.c', 'server.c', 'service.c', 'setup.c', 'status.c', 'worker.c',
-  filter_skeleton,
+  'dispatch.c', 'engine.c', 'filter.c', 'handover.c', 'hook.c', 'inject.c', 'lane.c', 'log.c',
+  'loop.c', 'main.c', 'metrics.c', 'paths.c', 'ring.c', 'sensors.c', 'server.c', 'service.c',
+  'setup.c', 'signing.c', 'status.c', 'verifying.c', 'worker.c', filter_skeleton,
   dependencies: [castsign, daemon_client, daemon_config, dependency('liburing', version: '>= 2.3'),
                  dependency('libsystemd')],
   install: true, install_dir: get_option('sbindir'))

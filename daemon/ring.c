@@ -19,33 +19,40 @@ static void *map(int fd, size_t size, int protection, size_t offset)
     return memory == MAP_FAILED ? NULL : memory;
 }
 
-static bool ring_open(struct ring *ring, size_t size, struct ring_control *control)
+static bool ring_open(struct ring *ring, int fd, size_t size, struct ring_control *control)
 {
     size_t page = (size_t)getpagesize();
     ring->size = size;
     ring->control = control;
     control->full_size = CS_MIN(size / 4, FULL_SIZE);
-    ring->fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "castsign_ring", 0, 0, (uint32_t)size, NULL);
+    ring->fd =
+        fd >= 0 ? fd
+                : bpf_map_create(BPF_MAP_TYPE_RINGBUF, "castsign_ring", 0, 0, (uint32_t)size, NULL);
     ring->consumer = map(ring->fd, page, PROT_READ | PROT_WRITE, 0);
     /* The kernel maps the data twice in a row, so no record wraps. */
     ring->producer = ring->consumer ? map(ring->fd, page + 2 * size, PROT_READ, page) : NULL;
     if (!ring->producer)
         return false;
+    ring->position = *ring->consumer;
     ring->data = (const uint8_t *)ring->producer + page;
     return true;
 }
 
-static bool create(struct rings *rings, unsigned count, size_t size)
+static bool create(struct rings *rings, unsigned count, size_t size,
+                   const struct ring_descriptors *inherited)
 {
     LIBBPF_OPTS(bpf_map_create_opts, shared, .map_flags = BPF_F_MMAPABLE);
-    rings->controls_fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, "castsign_wake", sizeof(uint32_t),
-                                        sizeof(struct ring_control), WORKERS_MAX, &shared);
+    rings->controls_fd = inherited
+                             ? inherited->controls
+                             : bpf_map_create(BPF_MAP_TYPE_ARRAY, "castsign_wake", sizeof(uint32_t),
+                                              sizeof(struct ring_control), WORKERS_MAX, &shared);
     rings->controls = map(rings->controls_fd, CONTROLS_SIZE, PROT_READ | PROT_WRITE, 0);
     if (!rings->controls)
         return false;
     while (rings->count < count) {
         unsigned i = rings->count++;
-        if (!ring_open(&rings->ring[i], size, &rings->controls[i]))
+        if (!ring_open(&rings->ring[i], inherited ? inherited->rings[i] : -1, size,
+                       &rings->controls[i]))
             return false;
     }
     LIBBPF_OPTS(bpf_map_create_opts, outer, .inner_map_fd = (uint32_t)rings->ring[0].fd);
@@ -59,10 +66,11 @@ static bool create(struct rings *rings, unsigned count, size_t size)
     return true;
 }
 
-int rings_open(struct rings *rings, unsigned count, size_t size, struct cs_error *error)
+int rings_open(struct rings *rings, unsigned count, size_t size,
+               const struct ring_descriptors *inherited, struct cs_error *error)
 {
     *rings = (struct rings){.rings_fd = -1, .controls_fd = -1};
-    if (create(rings, count, size))
+    if (create(rings, count, size, inherited))
         return 0;
     if (errno == EPERM)
         return cs_fail(error, EPERM,

@@ -24,8 +24,14 @@ struct rings {
     struct ring ring[WORKERS_MAX];
 };
 
-/* `size` is a power of two. Close the rings even if this fails. */
-int rings_open(struct rings *rings, unsigned count, size_t size, struct cs_error *error);
+struct ring_descriptors {
+    int controls, rings[WORKERS_MAX];
+};
+
+/* `size` is a power of two. It takes over the `inherited` maps, if given, with what they hold.
+ * Close the rings even if this fails. */
+int rings_open(struct rings *rings, unsigned count, size_t size,
+               const struct ring_descriptors *inherited, struct cs_error *error);
 void rings_close(struct rings *rings);
 
 /* The next record, or NULL. It lasts until ring_release. */

@@ -16,6 +16,7 @@
 #include "control.h"
 #include "core/bytes.h"
 #include "engine.h"
+#include "handover.h"
 #include "host/audit.h"
 #include "host/report.h"
 #include "log.h"
@@ -33,6 +34,8 @@ struct service {
     int signal_fd, netlink_fd;
     struct server *control, *metrics;
     struct sockaddr_un control_address;
+    struct handover handover;
+    bool privileged;
     int stop_signal;
     uint64_t reconcile_at, reconciled_at, housekeeping_at, housekeeping_interval;
 };
@@ -97,6 +100,7 @@ static int watch_events(struct service *service, struct cs_error *error)
     sigaddset(&signals, SIGHUP);
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGUSR2);
     sigprocmask(SIG_BLOCK, &signals, NULL);
     signal(SIGPIPE, SIG_IGN);
     service->signal_fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
@@ -159,6 +163,17 @@ static int open_audit(struct daemon *daemon, const struct config *config, struct
     return 0;
 }
 
+static int open_data_path(struct service *service, const struct config *config,
+                          struct cs_error *error)
+{
+    struct daemon *daemon = &service->daemon;
+    unsigned count = (unsigned)config->workers;
+    handover_receive(&service->handover, count, config->ring);
+    int result = rings_open(&daemon->rings, count, config->ring,
+                            service->handover.complete ? &service->handover.rings : NULL, error);
+    return result ? result : workers_open(daemon, error);
+}
+
 static int start(struct service *service, struct config *config, struct cs_error *error)
 {
     struct daemon *daemon = &service->daemon;
@@ -175,8 +190,7 @@ static int start(struct service *service, struct config *config, struct cs_error
         }
     }
     if ((config->audit.text && open_audit(daemon, config, error)) ||
-        rings_open(&daemon->rings, (unsigned)config->workers, config->ring, error) ||
-        workers_open(daemon, error))
+        (service->privileged && open_data_path(service, config, error)))
         return -EIO;
     struct setup *setup = setup_prepare(daemon, config, error);
     if (!setup)
@@ -184,6 +198,7 @@ static int start(struct service *service, struct config *config, struct cs_error
     for (unsigned i = 0; i < daemon->worker_count; i++)
         ring_set_alive(daemon->workers[i].ring, cs_system_time().steady + HEARTBEAT_LEASE);
     setup_commit(daemon, setup);
+    handover_resume(&service->handover, daemon);
     return workers_start(daemon, error);
 }
 
@@ -199,6 +214,17 @@ static void keep_house(struct service *service, uint64_t now)
     for (size_t i = 0; i < setup->hook_count; i++)
         if (setup->hooks[i].hook->state == HOOK_FAILED)
             service->reconcile_at = now;
+}
+
+static uint64_t run_gateways(struct setup *setup)
+{
+    uint64_t deadline = CS_NEVER;
+    for (size_t i = 0; i < setup->config.rule_count; i++) {
+        struct rule *rule = &setup->rules[i];
+        uint64_t next = rule->hook ? CS_NEVER : sensors_run(&setup->config, rule);
+        deadline = CS_MIN(deadline, next);
+    }
+    return deadline;
 }
 
 static void serve(struct service *service)
@@ -222,23 +248,33 @@ static void serve(struct service *service)
             service->reconciled_at = now;
             setup_reconcile(daemon->setup);
         }
-        loop_wait(&daemon->loop, CS_MIN(service->housekeeping_at, service->reconcile_at));
+        uint64_t deadline = CS_MIN(service->housekeeping_at, service->reconcile_at);
+        uint64_t gateways = run_gateways(daemon->setup);
+        loop_wait(&daemon->loop, CS_MIN(deadline, gateways));
     }
     sd_notify(0, "STOPPING=1");
 }
 
-int service_run(const char *config_path, struct config *config, struct cs_error *error)
+int service_run(const char *config_path, struct config *config, bool privileged,
+                struct cs_error *error)
 {
     static struct service service = {.signal_fd = -1, .netlink_fd = -1, .reconcile_at = CS_NEVER};
     struct daemon *daemon = &service.daemon;
+    service.privileged = privileged;
     daemon->config_path = config_path;
     daemon->started = cs_system_time().steady;
     int result = start(&service, config, error);
     if (!result)
         serve(&service);
 
-    setup_stop(daemon, service.stop_signal == SIGINT);
+    workers_stop(daemon);
+    bool restarts = service.stop_signal == SIGUSR2 && handover_begin(daemon);
+    setup_stop(daemon, restarts                        ? KEEP_ALL
+                       : service.stop_signal == SIGINT ? KEEP_NONE
+                                                       : KEEP_ENFORCING);
     setup_free(daemon->setup);
+    if (restarts)
+        handover_send(daemon);
     cs_audit_add(daemon->audit, "stopped");
     log_listen(NULL, NULL);
     cs_audit_close(daemon->audit);

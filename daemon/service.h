@@ -4,7 +4,9 @@
 
 #include "config.h"
 
-/* Takes `config` over, and returns after SIGINT or SIGTERM. Fails only while it starts. */
-int service_run(const char *config_path, struct config *config, struct cs_error *error);
+/* Takes `config` over, and returns after a signal to stop. Fails only while it starts. Unless
+ * `privileged`, it can run only sensor gateways. */
+int service_run(const char *config_path, struct config *config, bool privileged,
+                struct cs_error *error);
 
 #endif

@@ -101,6 +101,7 @@ struct setup *setup_prepare(struct daemon *daemon, struct config *config, struct
     setup->rules = rules;
     *config = (struct config){0};
     cs_system_random(&setup->generation, sizeof setup->generation);
+    setup->generation |= 1;
     if (prepare(daemon, setup, error) == 0)
         return setup;
     setup_free(setup);
@@ -297,15 +298,14 @@ static void flush_patiently(struct daemon *daemon)
             nanosleep(&(struct timespec){.tv_nsec = CS_MILLISECOND}, NULL);
 }
 
-void setup_stop(struct daemon *daemon, bool lift)
+void setup_stop(struct daemon *daemon, enum filters_kept kept)
 {
     struct setup *setup = daemon->setup;
-    workers_stop(daemon);
     if (!setup)
         return;
-    for (size_t i = 0; i < setup->hook_count; i++) {
+    for (size_t i = 0; kept != KEEP_ALL && i < setup->hook_count; i++) {
         struct hook *hook = setup->hooks[i].hook;
-        if (lift || !enforces(setup, hook))
+        if (kept == KEEP_NONE || !enforces(setup, hook))
             hook_detach(hook);
         else if (hook->attached_program)
             log_warning("%s stays closed to matched traffic until castsignd is back; to open it, "

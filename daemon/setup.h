@@ -13,8 +13,15 @@ void setup_free(struct setup *setup);
 void setup_commit(struct daemon *daemon, struct setup *setup);
 /* A failure changes nothing. */
 int setup_reload(struct daemon *daemon, struct cs_error *error);
-/* Stops the workers and sends what is left. Enforcing filters stay, unless `lift` is set. */
-void setup_stop(struct daemon *daemon, bool lift);
+
+enum filters_kept {
+    KEEP_NONE,
+    KEEP_ENFORCING,
+    KEEP_ALL,
+};
+
+/* Sends what is left, once the workers have stopped. */
+void setup_stop(struct daemon *daemon, enum filters_kept kept);
 
 void setup_reconcile(const struct setup *setup);
 /* Moves the kernel's counters into the hooks and rules. */

@@ -9,6 +9,7 @@
 #include "host/audit.h"
 #include "host/oracle_client.h"
 #include "host/report.h"
+#include "host/sensors.h"
 #include "host/text.h"
 #include "log.h"
 #include "scheme/key.h"
@@ -163,6 +164,22 @@ static json_t *describe_rule(struct writing *writing, const struct rule *rule)
     return object;
 }
 
+static json_t *describe_gateway(struct writing *writing, const struct rule *rule)
+{
+    struct cs_sensors *sensors = rule->engine->sensors;
+    json_t *object = json_pack("{ssss}", "name", rule->config->name, "role", "sensors");
+    if (!sensors) {
+        json_object_set_new(object, "problem", json_string("not open; the log says why"));
+        return object;
+    }
+    cs_counters_add(&writing->totals, cs_sensors_totals(sensors));
+    json_object_set_new(object, "totals", cs_report_counters(cs_sensors_totals(sensors)));
+    json_object_update_new(object, cs_sensors_status(sensors, cs_system_time()));
+    if (json_is_string(json_object_get(object, "oracle_problem")))
+        json_object_set(object, "problem", json_object_get(object, "oracle_problem"));
+    return object;
+}
+
 static json_t *describe_hook(struct writing *writing, struct hook *hook)
 {
     static const char *const states[] = {"waiting", "attached", "failed"};
@@ -223,8 +240,13 @@ json_t *status_summary(struct daemon *daemon, FILE *rows)
     json_t *rules = json_array(), *hooks = json_array(), *sensors = json_array();
     setup_collect(setup);
     add_overrun(&writing.totals, daemon->retired_overrun);
-    for (size_t i = 0; i < setup->config.rule_count; i++)
-        json_array_append_new(rules, describe_rule(&writing, &setup->rules[i]));
+    for (size_t i = 0; i < setup->config.rule_count; i++) {
+        const struct rule *rule = &setup->rules[i];
+        if (rule->hook)
+            json_array_append_new(rules, describe_rule(&writing, rule));
+        else
+            json_array_append_new(sensors, describe_gateway(&writing, rule));
+    }
     for (size_t i = 0; i < setup->hook_count; i++)
         json_array_append_new(hooks, describe_hook(&writing, setup->hooks[i].hook));
     return json_pack("{sisososososo}", "version", STATUS_VERSION, "totals",

@@ -234,6 +234,8 @@ void workers_close(struct daemon *daemon)
         loop_close(&worker->loop);
         close(worker->nudge_fd);
         close(worker->oracles_fd);
+        if (worker->unproven)
+            fclose(worker->unproven);
         dispatcher_free(worker->dispatcher);
     }
 }

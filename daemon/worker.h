@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 
 #include "loop.h"
 #include "ring.h"
@@ -30,6 +31,7 @@ struct worker {
     struct dispatcher *dispatcher;
     struct lane *busy; /* the lanes that may have a deadline */
     uint64_t wakeups;
+    FILE *unproven; /* during a handover, held frames go here instead of being dropped */
 };
 
 /* Close the workers even if this fails. */

@@ -10,6 +10,9 @@
 
 #include <linux/types.h>
 
+/* Of `ring_control` and `record`, which one version of the daemon may hand to the next. */
+#define LAYOUT_VERSION 1
+
 #define RULES_MAX 1024
 #define WORKERS_MAX 16
 #define FRAME_MAX (65535 + 128)
@@ -83,7 +86,7 @@ enum {
 struct record {
     __u64 time;
     __u32 ifindex;
-    __u32 generation;
+    __u32 generation; /* 0: `rule` says nothing */
     __u32 size;
     __u16 segment_size; /* of a GSO or GRO packet; else 0 */
     __u16 rule;
