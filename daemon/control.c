@@ -20,7 +20,7 @@ int control_address(struct sockaddr_un *address, const char *path, struct cs_err
     return 0;
 }
 
-int control_connect(const char *path, struct cs_error *error)
+static int control_connect(const char *path, struct cs_error *error)
 {
     const struct timeval patience = {.tv_sec = STATUS_SECONDS};
     struct sockaddr_un address;

@@ -11,8 +11,6 @@
 #define CONTROL_DEFAULT_PATH "/run/castsign/control"
 
 int control_address(struct sockaddr_un *address, const char *path, struct cs_error *error);
-/* Returns a descriptor, or a negative errno. */
-int control_connect(const char *path, struct cs_error *error);
 /* `request` is "status" or "reload". An answer of {"error": TEXT} comes back as a failure. */
 json_t *control_ask(const char *path, const char *request, struct cs_error *error);
 

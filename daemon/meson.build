@@ -44,4 +44,5 @@ castsignd = executable('castsignd',
 configure_file(input: 'systemd/castsignd.service.in', output: 'castsignd.service',
                configuration: {'sbindir': get_option('prefix') / get_option('sbindir')},
                install_dir: 'lib/systemd/system')
-install_data('castsign.conf', install_dir: get_option('datadir') / 'doc/castsign/examples')
+install_data('castsign.conf', 'prometheus/alerts.yml',
+             install_dir: get_option('datadir') / 'doc/castsign/examples')

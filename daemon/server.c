@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "scheme/error.h"
@@ -90,6 +91,17 @@ static void admit(void *user)
     }
 }
 
+/* io_uring keeps a killed process's socket open for a moment. */
+static int bind_patiently(int fd, const struct sockaddr *address, socklen_t size)
+{
+    for (int tries = 0; bind(fd, address, size); tries++) {
+        if (errno != EADDRINUSE || tries == 100)
+            return -1;
+        nanosleep(&(struct timespec){.tv_nsec = 10 * CS_MILLISECOND}, NULL);
+    }
+    return 0;
+}
+
 struct server *server_open(struct loop *loop, const struct sockaddr *address, socklen_t size,
                            const char *end, server_answer_fn *answer, void *user,
                            struct cs_error *error)
@@ -98,7 +110,7 @@ struct server *server_open(struct loop *loop, const struct sockaddr *address, so
     struct server *server = calloc(1, sizeof *server);
     int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (server && fd >= 0 && !setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) &&
-        !bind(fd, address, size) && !listen(fd, SERVER_CLIENTS_MAX) &&
+        !bind_patiently(fd, address, size) && !listen(fd, SERVER_CLIENTS_MAX) &&
         !loop_watch(loop, fd, POLLIN, admit, server)) {
         server->loop = loop;
         server->fd = fd;

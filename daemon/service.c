@@ -1,10 +1,12 @@
 #include "service.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -114,19 +116,31 @@ static int watch_events(struct service *service, struct cs_error *error)
     return 0;
 }
 
+/* The socket itself cannot tell: io_uring keeps a killed process's open for a moment. The lock is
+ * held until the process ends. */
+static int lock_control(const char *path, struct cs_error *error)
+{
+    char name[sizeof(struct sockaddr_un) + sizeof ".lock"];
+    snprintf(name, sizeof name, "%s.lock", path);
+    int fd = open(name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return cs_fail(error, EIO, "control: %s: %s", name, strerror(errno));
+    if (flock(fd, LOCK_EX | LOCK_NB) == 0)
+        return 0;
+    close(fd);
+    return cs_fail(error, EBUSY, "control: another castsignd is listening on %s", path);
+}
+
 static int open_control(struct service *service, const char *path, struct cs_error *error)
 {
     struct sockaddr_un *address = &service->control_address;
     struct stat status;
-    int fd = control_connect(path, NULL);
-    if (fd >= 0) {
-        close(fd);
-        return cs_fail(error, EBUSY, "control: another castsignd is listening on %s", path);
-    }
     if (control_address(address, path, error))
         return -EINVAL;
     struct sockaddr_un folder = *address;
     mkdir(dirname(folder.sun_path), 0755);
+    if (lock_control(path, error))
+        return -EBUSY;
     if (lstat(path, &status) == 0 && S_ISSOCK(status.st_mode))
         unlink(path);
     mode_t mask = umask(0117);

@@ -1,0 +1,75 @@
+# Example Prometheus rules for castsignd. They expect a scrape job named "castsign".
+groups:
+  - name: castsign
+    rules:
+      - alert: CastsignDown
+        expr: up{job="castsign"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: castsignd is down, so enforced flows are blocked and none are signed.
+
+      - alert: CastsignNotAttached
+        expr: castsign_attached == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Rule {{ $labels.rule }} has no working filter.
+
+      - alert: CastsignFilterDisplaced
+        expr: increase(castsign_filter_restored_total[10m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Something displaced the filter on {{ $labels.interface }}.
+
+      - alert: CastsignForgeries
+        expr: increase(castsign_datagrams_total{verdict=~"forged|retracted"}[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Rule {{ $labels.rule }} sees {{ $labels.verdict }} datagrams.
+
+      - alert: CastsignFlowFailing
+        expr: |
+          sum without (verdict) (rate(castsign_datagrams_total{role="verify", verdict!="verified"}[5m]))
+            / sum without (verdict) (rate(castsign_datagrams_total{role="verify"}[5m])) > 0.01
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: More than 1% of the datagrams of rule {{ $labels.rule }} do not verify.
+
+      - alert: CastsignOverrun
+        expr: increase(castsign_datagrams_total{verdict="overrun"}[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Rule {{ $labels.rule }} cannot keep up.
+
+      - alert: CastsignSilent
+        expr: castsign_silence_seconds > 300
+        labels: {severity: info}
+        annotations:
+          summary: Rule {{ $labels.rule }} has had no packet for five minutes.
+
+      - alert: CastsignEquivocation
+        expr: increase(castsign_equivocations_total[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A key of rule {{ $labels.rule }} signed one block twice, and may be stolen.
+
+      - alert: CastsignKeyExpiring
+        expr: castsign_key_expiry_timestamp_seconds - time() < 14 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: The key of rule {{ $labels.rule }} expires within two weeks.
+
+      - alert: CastsignKeyRunningOut
+        expr: predict_linear(castsign_key_epochs_left[1h], 86400) < 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The key of rule {{ $labels.rule }} will be exhausted within a day.
+
+      - alert: CastsignReloadFailed
+        expr: increase(castsign_reload_failures_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A reload was refused; `castsign status` says why.
