@@ -1,8 +1,10 @@
 #include "hases_support.h"
 
+#define TREE_SIZE CS_SEED_TREE_SIZE(CS_SEED_DEPTH_MAX)
+
 struct forest {
     uint8_t root[CS_SEED_SIZE];
-    uint8_t seeds[2][CS_SEED_TREE_SIZE(CS_SEED_DEPTH_MAX)];
+    uint8_t seeds[2 * TREE_SIZE];
     struct cs_seed_tree tree, run;
 };
 
@@ -10,11 +12,11 @@ static void plant(struct forest *forest, uint8_t depth)
 {
     uint8_t root[CS_SEED_SIZE];
 
-    *forest = (struct forest){.tree.seeds = forest->seeds[0], .run.seeds = forest->seeds[1]};
+    *forest = (struct forest){.tree.seeds = forest->seeds, .run.seeds = forest->seeds + TREE_SIZE};
     test_random(root, sizeof root);
     memcpy(forest->root, root, sizeof root);
     cs_seed_tree_plant(&forest->tree, root, depth, 0);
-    assert_null(memmem(&forest->seeds, sizeof forest->seeds, forest->root, sizeof root));
+    assert_null(memmem(forest->seeds, sizeof forest->seeds, forest->root, sizeof root));
 }
 
 /* The key is the one that the oracle would find, and nothing that leads to it is left. */
@@ -26,7 +28,7 @@ static void take_and_check(struct forest *forest)
     assert_true(cs_seed_tree_take(key, &forest->run));
     for (unsigned levels = 0; levels <= forest->tree.depth; levels++) {
         test_ancestor(seed, forest->root, forest->tree.depth, epoch, levels);
-        assert_null(memmem(&forest->seeds, sizeof forest->seeds, seed, sizeof seed));
+        assert_null(memmem(forest->seeds, sizeof forest->seeds, seed, sizeof seed));
     }
     assert_memory_equal(key, seed, sizeof key);
 }
@@ -63,7 +65,7 @@ static void the_deepest_tree_reaches_its_last_epoch(void **state)
     for (int depth = CS_SEED_DEPTH_MAX - 1; depth >= -1; depth--) {
         assert_true(cs_seed_tree_lease(&forest.run, &forest.tree, (uint8_t)CS_MAX(depth, 0)));
         take_and_check(&forest);
-        memset(forest.seeds[1], 0, sizeof forest.seeds[1]); /* a crash */
+        memset(forest.run.seeds, 0, TREE_SIZE); /* a crash */
     }
     assert_int_equal(forest.run.next, UINT64_C(1) << CS_SEED_DEPTH_MAX);
     assert_false(cs_seed_tree_lease(&forest.run, &forest.tree, 0));

@@ -54,9 +54,6 @@ static int read_options(struct oracle_options *serving, const char **master,
     return serving->address_count ? CLI_OK : cli_fail("give --listen PATH or HOST:PORT");
 }
 
-#pragma weak oracle_serve
-#pragma weak oracle_hide_memory
-
 static int serve(int argc, char **argv)
 {
     struct oracle_options options = {.log = cli_warn};

@@ -40,27 +40,30 @@ static void skip_comments(struct reader *reader)
     }
 }
 
-/* Excel's "sep=;" line, or else the first separator outside quotes in the first row. */
+/* Excel's "sep=;" line, or else the one that most rows have outside quotes. */
 static void choose_separator(struct reader *reader)
 {
+    static const char separators[] = ",;|\t";
+    size_t counts[sizeof separators] = {0}, best = 0;
     const char *at = reader->at;
     bool quoted = false;
 
-    reader->separator = ',';
-    if (strncasecmp(at, "sep=", 4) == 0 && at[4] && strchr(",;\t|", at[4]) && at[5] == '\n') {
+    if (strncasecmp(at, "sep=", 4) == 0 && at[4] && strchr(separators, at[4]) && at[5] == '\n') {
         reader->separator = at[4];
         reader->at += 5;
         return;
     }
-    for (; *at && (quoted || *at != '\n'); at++) {
+    for (unsigned seen = 0; *at; at++) {
+        size_t kind = (size_t)(strchrnul(separators, *at) - separators);
         quoted ^= *at == '"';
-        if (!quoted && strchr(",;|", *at)) {
-            reader->separator = *at;
-            return;
-        }
-        if (!quoted && *at == '\t')
-            reader->separator = '\t'; /* unless it only pads a cell */
+        if (quoted)
+            continue;
+        counts[kind] += !(seen >> kind & 1);
+        seen = *at == '\n' ? 0 : seen | 1U << kind;
     }
+    for (size_t i = 1; separators[i]; i++)
+        best = counts[i] > counts[best] ? i : best;
+    reader->separator = separators[best];
 }
 
 /* Moves a quoted cell's text to where the cell starts, and returns its end, or NULL. */
@@ -135,15 +138,29 @@ static size_t find_title(const struct reader *reader, const char *title)
     return CELLS_MAX;
 }
 
+static size_t find_device_title(const struct reader *reader)
+{
+    static const char *const titles[] = {"device", "devicename", "deviceid", "name"};
+    size_t place = CELLS_MAX;
+
+    for (size_t i = 0; i < CS_COUNT(titles) && place == CELLS_MAX; i++)
+        place = find_title(reader, titles[i]);
+    return place;
+}
+
+/* A lone cell that cannot be a name is a title, provided that a header follows. */
+static bool is_title(const struct reader *reader)
+{
+    return reader->count == 1 && find_device_title(reader) == CELLS_MAX &&
+           !cs_device_name_valid(reader->cells[0], strlen(reader->cells[0]));
+}
+
 /* Sets the columns' places. Returns 1 if the row is a header, 0 if it is data, or a failure. */
 static int read_header(struct reader *reader, struct cs_error *error)
 {
-    static const char *const titles[] = {"device", "devicename", "deviceid", "name"};
     size_t *places = reader->places;
 
-    places[DEVICE] = CELLS_MAX;
-    for (size_t i = 0; i < CS_COUNT(titles) && places[DEVICE] == CELLS_MAX; i++)
-        places[DEVICE] = find_title(reader, titles[i]);
+    places[DEVICE] = find_device_title(reader);
     places[SCHEME] = find_title(reader, "scheme");
     places[DEPTH] = find_title(reader, "depth");
     reader->width = CELLS_MAX;
@@ -167,6 +184,8 @@ static int add_row(struct cs_roster *list, const struct reader *reader,
 {
     struct cs_member member = {.id = *defaults, .line = reader->row_line};
 
+    if (find_device_title(reader) == reader->places[DEVICE])
+        return cs_fail(error, EINVAL, "the header is repeated, or is not the first row");
     if (reader->count > reader->width)
         return cs_fail(error, EINVAL,
                        "\"%.80s\": with no header row, the columns are device, "
@@ -186,6 +205,8 @@ int cs_roster_parse_csv(struct cs_roster *list, const struct cs_hases_id *defaul
 {
     struct reader reader = {.at = (char *)text, .line = 1};
     size_t before = list->count;
+    const char *title = NULL;
+    uint32_t title_line = 0;
 
     if (size >= 4 && memcmp(text, "PK\3\4", 4) == 0)
         return cs_fail(error, EINVAL, "a workbook or a ZIP archive; save it as CSV");
@@ -196,8 +217,15 @@ int cs_roster_parse_csv(struct cs_roster *list, const struct cs_hases_id *defaul
     choose_separator(&reader);
     while (*reader.at) {
         result = read_row(&reader, error);
+        if (result == 0 && !reader.width && is_title(&reader)) {
+            title = reader.cells[0];
+            title_line = reader.row_line;
+            continue;
+        }
         if (result == 0 && reader.count && !reader.width)
             result = read_header(&reader, error);
+        if (result == 0 && title && reader.width == COLUMNS)
+            break;
         if (result == 0 && reader.count)
             result = add_row(list, &reader, defaults, error);
         if (result < 0) {
@@ -205,5 +233,9 @@ int cs_roster_parse_csv(struct cs_roster *list, const struct cs_hases_id *defaul
             return result;
         }
     }
+    if (title && reader.width != CELLS_MAX)
+        return cs_fail(error, EINVAL,
+                       "line %u: \"%.80s\" is not a device's name, nor a title above a header",
+                       title_line, title);
     return list->count > before ? 0 : cs_fail(error, EINVAL, "it lists no device");
 }

@@ -171,8 +171,12 @@ bool cs_channel_send(struct cs_channel *channel, bool again)
 
     while ((sent = transfer(channel, channel->out.data, channel->out.size, true)) > 0)
         cs_buffer_consume(&channel->out, (size_t)sent);
-    if (sent < 0)
+    if (sent < 0) {
+        /* A peer that refused us has said why before closing. */
+        if (channel->session && SSL_is_init_finished(channel->session))
+            cs_channel_receive(channel);
         return false;
+    }
     /* What TLS has already read from the socket raises no event of its own. */
     again |= channel->session && SSL_pending(channel->session);
     struct epoll_event event = {.events = (cs_buffer_room(&channel->in) ? EPOLLIN : 0) |
