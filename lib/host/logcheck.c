@@ -101,42 +101,57 @@ static int check_streams(struct run *run, FILE *log, FILE *proofs, struct cs_err
     return result;
 }
 
-/* A rotation since the listing has put another file under the name. Returns whether it has. */
-static bool was_replaced(const struct cs_log_entry *entry, FILE *proofs)
+struct streams {
+    FILE *log, *proofs; /* NULL if absent */
+};
+
+static int open_streams(struct streams *streams, const char *path, struct cs_error *error)
+{
+    char proof_path[PATH_MAX];
+
+    *streams = (struct streams){.log = fopen(path, "re")};
+    if (!streams->log && errno != ENOENT)
+        return cs_log_system_failure(error, path);
+    streams->proofs = fopen(cs_log_proof_path(proof_path, path), "re");
+    return streams->proofs || errno == ENOENT ? 0 : cs_log_system_failure(error, proof_path);
+}
+
+static void close_streams(const struct streams *streams)
+{
+    if (streams->log)
+        fclose(streams->log);
+    if (streams->proofs)
+        fclose(streams->proofs);
+}
+
+static ino_t inode_of(FILE *stream)
 {
     struct stat status;
 
-    return !proofs || (fstat(fileno(proofs), &status) == 0 && status.st_ino != entry->inode);
+    return stream && fstat(fileno(stream), &status) == 0 ? status.st_ino : 0;
 }
 
 static int check_file(struct run *run, const struct cs_log_entry *entry, struct cs_error *error)
 {
-    char rotated[PATH_MAX], proof_path[PATH_MAX];
-    const char *path = run->path = entry->path;
-    int result = 0;
+    char path[PATH_MAX];
+    struct streams streams;
+    int result = open_streams(&streams, entry->path, error);
 
-    if (!entry->has_proofs) {
+    run->path = entry->path;
+    /* It may have been rotated since it was listed. */
+    if (!result && entry->proofs &&
+        (inode_of(streams.proofs) != entry->proofs || (entry->log && !streams.log))) {
+        close_streams(&streams);
+        result = open_streams(&streams, cs_log_rotated_path(path, entry->path, entry->first_epoch),
+                              error);
+    }
+    if (!result && streams.proofs)
+        result = check_streams(run, streams.log, streams.proofs, error);
+    else if (!result)
         run->check->complete =
             report(run, CS_LOG_NO_PROOFS, 1, "the log is unsigned: there is no %s",
-                   cs_log_proof_path(proof_path, path));
-        return 0;
-    }
-    for (bool again = true; again;
-         path = cs_log_rotated_path(rotated, entry->path, entry->first_epoch)) {
-        FILE *log = fopen(path, "re");
-        if (!log && errno != ENOENT)
-            return cs_log_system_failure(error, path);
-        FILE *proofs = fopen(cs_log_proof_path(proof_path, path), "re");
-        again = path == entry->path && (proofs || errno == ENOENT) &&
-                (was_replaced(entry, proofs) || (entry->has_log && !log));
-        if (!again)
-            result = proofs ? check_streams(run, log, proofs, error)
-                            : cs_log_system_failure(error, proof_path);
-        if (log)
-            fclose(log);
-        if (proofs)
-            fclose(proofs);
-    }
+                   cs_log_proof_path(path, entry->path));
+    close_streams(&streams);
     return result;
 }
 

@@ -6,6 +6,14 @@
 
 #include "scheme/error.h"
 
+enum {
+    ATTEMPTS = 100
+};
+
+struct pair {
+    struct stat log, proofs;
+};
+
 static int push(struct cs_log_list *list, struct cs_log_entry entry, struct cs_error *error)
 {
     if (list->count == CS_LOG_FILES_MAX)
@@ -26,32 +34,38 @@ static int push(struct cs_log_list *list, struct cs_log_entry entry, struct cs_e
     return 0;
 }
 
-/* 1 if it is a regular file, 0 if it is absent. */
+/* An absent file is all zeros. */
 static int look_at(struct stat *status, const char *path, struct cs_error *error)
 {
-    if (stat(path, status))
-        return errno == ENOENT ? 0 : cs_log_system_failure(error, path);
-    return S_ISREG(status->st_mode) ? 1 : cs_fail(error, EINVAL, "%s: not a regular file", path);
+    if (stat(path, status) == 0)
+        return S_ISREG(status->st_mode) ? 0
+                                        : cs_fail(error, EINVAL, "%s: not a regular file", path);
+    *status = (struct stat){0};
+    return errno == ENOENT ? 0 : cs_log_system_failure(error, path);
 }
 
-/* After a rotation that was cut short, the log may be absent, or empty and without proofs. */
+static int look_at_pair(struct pair *pair, const char *path, struct cs_error *error)
+{
+    char proof_path[PATH_MAX];
+    int result = look_at(&pair->log, path, error);
+
+    return result ? result : look_at(&pair->proofs, cs_log_proof_path(proof_path, path), error);
+}
+
+/* Within a rotation the log may be absent, or empty and without proofs. */
 static int add_file(struct cs_log_list *list, char *path, bool was_rotated, struct cs_error *error)
 {
     char proof_path[PATH_MAX];
-    struct stat log, proofs = {0};
     struct cs_log_head head;
-    int has_log = look_at(&log, path, error);
-    int has_proofs =
-        has_log < 0 ? has_log : look_at(&proofs, cs_log_proof_path(proof_path, path), error);
+    struct pair pair;
+    int result = look_at_pair(&pair, path, error);
 
-    if (has_proofs < 0)
-        return has_proofs;
-    if (!has_proofs && (!has_log || log.st_size == 0) && was_rotated)
-        return 0;
-    if (!has_proofs && !has_log)
+    if (result || (was_rotated && !pair.proofs.st_ino && pair.log.st_size == 0))
+        return result;
+    struct cs_log_entry entry = {path, pair.log.st_ino, pair.proofs.st_ino, pair.proofs.st_dev, 0};
+    if (!entry.log && !entry.proofs)
         return cs_fail(error, ENOENT, "%s: %s", path, strerror(ENOENT));
-    struct cs_log_entry entry = {path, has_log, has_proofs, 0, proofs.st_dev, proofs.st_ino};
-    FILE *stream = has_proofs ? fopen(proof_path, "re") : NULL;
+    FILE *stream = fopen(cs_log_proof_path(proof_path, path), "re");
     if (stream) {
         if (cs_log_head_read(&head, cs_log_stream_source(stream), NULL) == 0)
             entry.first_epoch = head.first_epoch;
@@ -87,6 +101,33 @@ static int add_rotated(struct cs_log_list *list, const char *log, struct cs_erro
     return result;
 }
 
+static void shorten(struct cs_log_list *list, size_t count)
+{
+    while (list->count > count)
+        free(list->entries[--list->count].path);
+}
+
+/* Lists again if a rotation came in between. */
+static int add_with_rotated(struct cs_log_list *list, char *log, struct cs_error *error)
+{
+    size_t count = list->count;
+
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        struct pair before, after;
+        int result = look_at_pair(&before, log, error);
+        if (result)
+            return result;
+        result = add_rotated(list, log, error);
+        if (!result)
+            result = add_file(list, log, list->count > count, error);
+        if (look_at_pair(&after, log, NULL) ||
+            (before.log.st_ino == after.log.st_ino && before.proofs.st_ino == after.proofs.st_ino))
+            return result;
+        shorten(list, count);
+    }
+    return cs_fail(error, EAGAIN, "%s: rotates faster than its files can be listed", log);
+}
+
 int cs_log_list_add(struct cs_log_list *list, const char *path, bool rotated,
                     struct cs_error *error)
 {
@@ -99,9 +140,7 @@ int cs_log_list_add(struct cs_log_list *list, const char *path, bool rotated,
     memcpy(log, path, size + 1);
     if (size > suffix && strcmp(log + size - suffix, CS_LOG_PROOF_SUFFIX) == 0)
         log[size - suffix] = 0;
-    size_t before = list->count;
-    int result = rotated ? add_rotated(list, log, error) : 0;
-    return result ? result : add_file(list, log, list->count > before, error);
+    return rotated ? add_with_rotated(list, log, error) : add_file(list, log, false, error);
 }
 
 static int compare(const void *left, const void *right)
@@ -110,27 +149,24 @@ static int compare(const void *left, const void *right)
 
     if (a->first_epoch != b->first_epoch)
         return a->first_epoch < b->first_epoch ? -1 : 1;
-    if (a->inode != b->inode)
-        return a->inode < b->inode ? -1 : 1;
-    return b->has_log - a->has_log;
+    if (a->proofs != b->proofs)
+        return a->proofs < b->proofs ? -1 : 1;
+    return !a->log - !b->log;
 }
 
-/* In mid-rotation one proof file has two names, and one of them has no log. */
+/* Within a rotation one proof file has two names, and one of them has no log. */
 static bool repeats(const struct cs_log_entry *entry, const struct cs_log_entry *before)
 {
-    struct stat a, b;
-
-    if (!entry->has_proofs || entry->device != before->device || entry->inode != before->inode)
-        return false;
-    return stat(entry->path, &a) ||
-           (stat(before->path, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino);
+    return entry->proofs == before->proofs && entry->device == before->device &&
+           (!entry->log || entry->log == before->log);
 }
 
 void cs_log_list_sort(struct cs_log_list *list)
 {
     size_t kept = 0;
 
-    qsort(list->entries, list->count, sizeof *list->entries, compare);
+    if (list->count)
+        qsort(list->entries, list->count, sizeof *list->entries, compare);
     for (size_t i = 0; i < list->count; i++) {
         if (kept && repeats(&list->entries[i], &list->entries[kept - 1]))
             free(list->entries[i].path);
@@ -142,7 +178,6 @@ void cs_log_list_sort(struct cs_log_list *list)
 
 void cs_log_list_free(struct cs_log_list *list)
 {
-    for (size_t i = 0; i < list->count; i++)
-        free(list->entries[i].path);
+    shorten(list, 0);
     free(list->entries);
 }

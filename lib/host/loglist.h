@@ -10,10 +10,9 @@
 
 struct cs_log_entry {
     char *path;
-    bool has_log, has_proofs;
-    uint64_t first_epoch; /* 0 if the proofs do not say */
+    ino_t log, proofs;    /* 0 if absent */
     dev_t device;         /* of the proofs */
-    ino_t inode;
+    uint64_t first_epoch; /* 0 if the proofs do not say */
 };
 
 struct cs_log_list {

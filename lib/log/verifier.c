@@ -218,8 +218,6 @@ static bool check_seal(struct cs_log_verifier *verifier, const struct cs_log_rec
     memcpy(verifier->previous, hash, CS_HASH_SIZE);
     if (verifier->lines_failed || !check_checkpoint(verifier, verifier->epoch))
         return false;
-    summary->sealed_lines += line_count(&verifier->read) - verifier->read.unsigned_lines;
-    summary->sealed_lines -= line_count(&verifier->sealed) - verifier->sealed.unsigned_lines;
     summary->epochs++;
     summary->closed = record->kind == CS_LOG_SEAL_CLOSING;
     summary->last.epoch = verifier->epoch++;
@@ -303,6 +301,21 @@ static bool check_head(struct cs_log_verifier *verifier, const struct cs_log_hea
     return true;
 }
 
+/* A line that the last seal cuts through is open, unless the log was closed with it. */
+static void count_lines(struct cs_log_verifier *verifier)
+{
+    struct cs_log_summary *summary = &verifier->summary;
+    const struct position *read = &verifier->read, *sealed = &verifier->sealed;
+    bool ends_here = summary->closed && read->size == sealed->size;
+    uint64_t whole = ends_here ? line_count(sealed) : sealed->newlines;
+    uint64_t good = whole - (sealed->unsigned_lines - (sealed->last_unsigned_line > whole));
+
+    summary->sealed_lines += good;
+    summary->unsigned_lines += read->unsigned_lines;
+    summary->open_lines = line_count(read) - good - read->unsigned_lines;
+    summary->first_open_line = whole + 1;
+}
+
 bool cs_log_verifier_file(struct cs_log_verifier *verifier, const struct cs_log_file *file)
 {
     struct cs_log_summary *summary = &verifier->summary;
@@ -316,16 +329,11 @@ bool cs_log_verifier_file(struct cs_log_verifier *verifier, const struct cs_log_
         return false;
     summary->files++;
     summary->closed = true;
-    if (!check_records(verifier))
-        return false;
-    check_tail(verifier);
-
-    uint64_t unsealed = line_count(&verifier->read) - line_count(&verifier->sealed);
-    uint64_t known = verifier->read.unsigned_lines - verifier->sealed.unsigned_lines;
-    summary->unsigned_lines += verifier->read.unsigned_lines;
-    summary->open_lines = unsealed - CS_MIN(unsealed, known);
-    summary->first_open_line = line_count(&verifier->sealed) + 1;
-    return true;
+    bool passed = check_records(verifier);
+    if (passed)
+        check_tail(verifier);
+    count_lines(verifier);
+    return passed;
 }
 
 bool cs_log_verifier_finish(struct cs_log_verifier *verifier)
