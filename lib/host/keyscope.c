@@ -1,4 +1,5 @@
 /* A key's name and scope, as text. */
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -30,7 +31,7 @@ static int parse_pattern(char pattern[CS_DEVICE_NAME_MAX + 1], const char *text,
     bool valid = size > 0 && size <= CS_DEVICE_NAME_MAX;
 
     for (size_t i = 0; i < size; i++)
-        valid = valid && (text[i] == '*' || text[i] == '?' || cs_device_name_valid(text + i, 1));
+        valid = valid && (isalnum((unsigned char)text[i]) || strchr("._-*?", text[i]));
     if (!valid)
         return cs_fail(error, EINVAL, "device \"%s\" is not 1 to %d letters, digits and \"._-*?\"",
                        text, CS_DEVICE_NAME_MAX);

@@ -1,0 +1,81 @@
+"""plan's figures against what sign really adds, and its config against castsignd."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+
+from network.daemon import limited_to
+from network.host import PATIENCE, wait_for
+
+from .pcaps import MACS, pcap, read_pcap, spaced, stream, udp
+
+
+def plan(desk, packets, *options):
+    (desk / "sample").write_bytes(pcap(packets))
+    return json.loads(desk("plan", "--json", *options, "sample").stdout)
+
+
+def settings(config):
+    return [line for line in config.splitlines() if line and not line.startswith(";")]
+
+
+@pytest.mark.parametrize("carry", ["manifest", "inline"])
+def test_the_overhead_is_what_sign_adds(desk, carry):
+    packets = spaced(udp(bytes(1472 if index % 4 else 200)) for index in range(200))
+    (flow,) = plan(desk, packets, "--period=20ms")["flows"]
+    signed = read_pcap(desk.sign(pcap(packets), "--period=20ms", "--carry", carry))
+    before, after = (sum(len(packet.data) for packet in each) for each in (packets, signed))
+    assert flow[f"{carry}_overhead_percent"] == pytest.approx(100 * (after / before - 1), abs=0.01)
+    assert (flow["packets"], flow["rate"], flow["largest_payload"]) == (200, 1000, 1472)
+    assert flow["inline_fit_percent"] == 25
+    assert (flow["delay_mean_ms"], flow["delay_max_ms"]) == (10.5, 20)
+
+
+def test_the_config_takes_groups_and_leaves_out_ptp_and_unicast(desk, castsignd):
+    goose = MACS + b"\x88\xb8" + bytes(60)
+    others = [udp(b"dns", "192.0.2.53", 53), udp(b"ptp", "224.0.1.129", 319)]
+    report = plan(desk, spaced([udp(b"tv"), udp(b"tv", source="192.0.2.7"), goose, *others]))
+    assert len(report["flows"]) == 5
+    matches = [line for line in settings(report["config"]) if line.startswith("match")]
+    assert sorted(matches) == ["match = 239.1.1.1:5000"] * 2 + ["match = ether:0x88b8"] * 2
+
+    (desk / "trusted").mkdir()
+    shutil.copy(desk / "k.pub", desk / "trusted")
+    shutil.copy(desk / "k.key", desk / "sender.key")
+    text = desk("plan", "sample").stdout
+    assert settings(text) == settings(report["config"])
+    (desk / "castsign.conf").write_text(text.replace("/etc/castsign", str(desk.folder)))
+    castsignd("--check", "-c", desk / "castsign.conf")
+
+
+def test_nothing_to_plan(desk):
+    (desk / "empty").write_bytes(pcap(stream(0)))
+    assert "no flow was seen" in desk("plan", "empty", status=1).stderr
+    assert "neither an interface nor a file" in desk.refusal("plan", "absent")
+
+
+def test_an_interface_gets_a_rule_for_each_direction(lab):
+    a, b = lab.pair()
+    b.ip("link set eth0 mtu 1400")
+    command = lab.castsign, "plan", "--json", "--duration=1s", "eth0"
+    process = b.spawn(*limited_to(["net_raw"]), *command, stdout=subprocess.PIPE)
+    incoming, outgoing = a.source(), b.source("239.2.2.2")
+
+    def has_ended():
+        incoming.send([bytes(1300)])
+        outgoing.send([b"small"])
+        return process.poll() is not None
+
+    wait_for(has_ended, "plan to end")
+    report = json.load(process.stdout)
+    found = [(row["match"], row["direction"], row["inline_fit_percent"]) for row in report["flows"]]
+    assert found == [("239.1.1.1:5000", "in", 0), ("239.2.2.2:5000", "out", 100)]
+    lines = settings(report["config"])
+    assert lines[:3] == ["[sign out]", "interface = eth0", "match = 239.2.2.2:5000"]
+    assert lines[lines.index("[verify in]") + 2] == "match = 239.1.1.1:5000"
+
+    refused = b.spawn(*limited_to([]), *command, stderr=subprocess.PIPE)
+    assert b"CAP_NET_RAW" in refused.communicate(timeout=PATIENCE)[1]
+    assert refused.returncode == 2

@@ -1,0 +1,208 @@
+"""send and recv, with no capabilities, between hosts in namespaces."""
+
+import base64
+import json
+import random
+import signal
+import subprocess
+
+import pytest
+
+from network.daemon import limited_to, sign, verify
+from network.host import PATIENCE, wait_for
+
+GROUP = "239.1.1.1:5000"
+LINES = [b"line %d\n" % number for number in range(50)]
+both_carriers = pytest.mark.parametrize("carry", ["manifest", "inline"])
+
+
+class Receiver:
+    def __init__(self, lab, host, key, *options, address=GROUP, stdout=None):
+        self.output, self.log, self.report = (
+            lab.folder / f"{host.name}.{ending}" for ending in ("out", "log", "json")
+        )
+        command = lab.castsign, "recv", "-t", key.with_suffix(".pub"), "--report", self.report
+        with self.output.open("wb") as output, self.log.open("wb") as log:
+            self.process = host.spawn(
+                *limited_to([]),
+                *(*command, "--hold=1s", *options, address),
+                stdout=stdout or output,
+                stderr=log,
+            )
+        self.wait_for_log("listening on")
+
+    def wait_for_log(self, text):
+        wait_for(lambda: text in self.log.read_text() or self.process.poll() is not None, text)
+        assert text in self.log.read_text()
+
+    def result(self, status=0):
+        assert self.process.wait(PATIENCE) == status, self.log.read_text()
+        self.totals = json.loads(self.report.read_text())["totals"]
+        return self.output.read_bytes()
+
+
+def start_sender(lab, host, key, *options, address=GROUP):
+    command = lab.castsign, "send", "-k", key.with_suffix(".key"), *options, address
+    return host.spawn(*limited_to([]), *command, stdin=subprocess.PIPE, stderr=subprocess.PIPE)
+
+
+def send(lab, host, key, data, *options, address=GROUP, status=0):
+    process = start_sender(lab, host, key, *options, address=address)
+    errors = process.communicate(data, PATIENCE)[1].decode()
+    assert process.returncode == status, errors
+    return errors
+
+
+@both_carriers
+@pytest.mark.parametrize(
+    ("to", "on"),
+    [
+        (GROUP, GROUP),
+        ("[ff15::1]:5000", "[ff15::1]:5000"),
+        ("[ff02::99]:5000", "[ff02::99]:5000"),
+        ("192.0.2.2:5000", "0.0.0.0:5000"),
+        ("[2001:db8::2]:5000", "[2001:db8::2]:5000"),
+    ],
+)
+def test_lines_arrive_whole_and_in_order(lab, carry, to, on):
+    (a, b), key = lab.pair(), lab.key()
+    data = b"".join(LINES) + b"\n" + b"x" * 8000 + b"\nno newline"
+    interface = ["-i", "eth0"] if "ff02" in to else []
+    receiver = Receiver(lab, b, key, "--count=53", *interface, address=on)
+    send(lab, a, key, data, "--carry", carry, *interface, address=to)
+    assert receiver.result() == data
+
+
+def test_two_receivers_share_a_group_with_a_sender_on_their_host(lab):
+    (a, _), key = lab.pair(), lab.key()
+    data = random.Random(1).randbytes(40 * 1316 + 5)
+    first = Receiver(lab, a, key, "--count=41")
+    a.name = "again"
+    second = Receiver(lab, a, key, "--count=41")
+    send(lab, a, key, data, "--size=1316", "--rate=2000")
+    assert first.result() == second.result() == data
+
+
+def test_a_stranger_gets_nothing_through_and_is_reported(lab):
+    a, b, c = lab.lan("sender", "receiver", "stranger")
+    key, other = lab.key(), lab.key("other")
+    receiver = Receiver(lab, b, key, "--rejected", "--count=2")
+    c.source().send([b"plain"])
+    send(lab, c, other, b"signed by another\n")
+    receiver.wait_for_log("unknown_key from 192.0.2.3")
+    receiver.wait_for_log("unsigned from 192.0.2.3")
+    send(lab, a, key, 'caf\xe9 "\x1b[2J\n'.encode() + b"\xff\x00")
+    output = receiver.result(status=1)
+    lines = [json.loads(line) for line in output.splitlines()]
+    assert [line["verdict"] for line in lines] == ["unsigned", "unknown_key"] + ["verified"] * 2
+    assert not any("payload" in line or "text" in line for line in lines[:2])
+    assert lines[2]["text"] == 'caf\xe9 "\x1b[2J\n'
+    assert base64.b64decode(lines[3]["payload"]) == b"\xff\x00"
+    assert "text" not in lines[3]
+    assert b"\x1b" not in output
+
+
+@pytest.mark.parametrize(
+    ("group", "source"), [("232.1.1.1:5000", "192.0.2.1"), ("[ff35::1]:5000", "2001:db8::1")]
+)
+def test_a_source_specific_join_hears_only_that_source(lab, group, source):
+    a, b, c = lab.lan("sender", "receiver", "stranger")
+    key = lab.key()
+    receiver = Receiver(lab, b, key, "--source", source, "--count=1", address=group)
+    send(lab, c, key, b"from elsewhere\n", address=group)
+    send(lab, a, key, b"from the source\n", "--source", source, address=group)
+    assert receiver.result() == b"from the source\n"
+    assert receiver.totals["received"] == 1
+
+
+def test_a_receiver_that_stalls_past_its_hold_loses_nothing(lab):
+    (a, b), key = lab.pair(), lab.key()
+    receiver = Receiver(lab, b, key, "--count=50", "--max-age=1s")
+    receiver.process.send_signal(signal.SIGSTOP)
+    send(lab, a, key, b"".join(LINES), "--rate=35")
+    receiver.process.send_signal(signal.SIGCONT)
+    assert receiver.result() == b"".join(LINES)
+
+
+def test_a_line_goes_out_before_stdin_ends_and_a_signal_ends_both(lab):
+    (a, b), key = lab.pair(), lab.key()
+    receiver = Receiver(lab, b, key)
+    sender = start_sender(lab, a, key, "--carry=inline")
+    sender.stdin.write(b"now\n")
+    sender.stdin.flush()
+    wait_for(receiver.output.read_bytes, "the line")
+    sender.send_signal(signal.SIGTERM)
+    receiver.process.send_signal(signal.SIGINT)
+    assert (sender.wait(PATIENCE), receiver.result()) == (0, b"now\n")
+
+
+def test_recv_ends_when_its_reader_does(lab):
+    (a, b), key = lab.pair(), lab.key()
+    receiver = Receiver(lab, b, key, stdout=subprocess.PIPE)
+    receiver.process.stdout.close()
+    send(lab, a, key, b"to nobody\n")
+    assert receiver.result() == b""
+    assert receiver.totals["verified"] == 1
+
+
+def test_state_refuses_a_replay_after_a_restart(lab):
+    (a, b), key = lab.pair(), lab.key()
+    wire, state = b.frame_sink(ethertype=0x0800), f"--state={lab.folder / 'state'}"
+    a.offload(tx=False)
+    receiver = Receiver(lab, b, key, state, "--count=1")
+    send(lab, a, key, b"open the valve\n", "--carry=inline")
+    assert receiver.result() == b"open the valve\n"
+    receiver = Receiver(lab, b, key, state, "--count=1")
+    a.frame_source().send(wire.take(1))
+    receiver.wait_for_log("replayed from")
+    send(lab, a, key, b"close it\n", "--carry=inline")
+    assert receiver.result(status=1) == b"close it\n"
+
+
+def test_limits_and_silence(lab):
+    (a, b), key = lab.pair(), lab.key()
+    assert Receiver(lab, b, key, "--timeout=50ms").result(status=1) == b""
+    assert "no data" in send(lab, a, key, b"", status=1)
+    receiver = Receiver(lab, b, key, "--count=1")
+    longest = b"x" * 65506 + b"\n"
+    assert "over 65507 bytes" in send(lab, a, key, longest + b"x" + longest, status=2)
+    assert receiver.result() == longest
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("recv 239.1.1.1", "such as 239.1.1.1:5000"),
+        ("recv ff15::1:5000", "such as 239.1.1.1:5000"),
+        ("recv 239.1.1.1:61474", "carries manifests"),
+        ("recv 239.1.1.1:5000", "cannot join the group: No such device; try --interface"),
+        ("recv -i eth9 239.1.1.1:5000", 'no interface "eth9"'),
+        ("recv --source ::1 239.1.1.1:5000", "both be IPv4 or both IPv6"),
+        ("recv 192.0.2.9:5000", "Cannot assign requested address"),
+        ("send 239.1.1.1:5000", "Network is unreachable; try --interface"),
+        ("send --size 65508 239.1.1.1:5000", "from 1 to 65507"),
+    ],
+)
+def test_bad_addresses_are_named(lab, desk, arguments, message):
+    key = ["-k", "k.key"] if arguments.startswith("send") else ["-t", "k.pub"]
+    with lab.host("alone").entered():
+        assert message in desk.refusal(*arguments.split(), *key)
+
+
+@both_carriers
+def test_recv_hears_the_daemon(lab, carry):
+    (a, b), key = lab.pair(), lab.key()
+    lab.daemon(a, sign(key, carry=carry))
+    payloads = [*LINES, b"x" * 1472, b"y" * 4000]
+    receiver = Receiver(lab, b, key, f"--count={len(payloads)}")
+    a.source().send(payloads)
+    assert receiver.result() == b"".join(payloads)
+
+
+@both_carriers
+def test_the_daemon_hears_send(lab, carry):
+    (a, b), key = lab.pair(), lab.key()
+    lab.daemon(b, verify(key))
+    sink = b.sink()
+    send(lab, a, key, b"".join(LINES), "--carry", carry)
+    assert sink.take(len(LINES)) == LINES
