@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 GROUP = "239.1.1.1"
 GROUP6 = "ff15::1"
 PORT = 5000
-PATIENCE = 20.0  # seconds; only a failing test waits this long
+PATIENCE = float(os.environ.get("CASTSIGN_PATIENCE", 20))  # seconds that a failure takes
 
 CLONE_NEWNET = 0x40000000
 ETH_P_ALL = 3

@@ -1,0 +1,100 @@
+"""A long run, and a state folder that cannot be written."""
+
+import os
+import time
+from itertools import count, repeat
+from pathlib import Path
+
+import pytest
+
+from .daemon import sign, verify
+from .host import PATIENCE
+from .traffic import meanwhile, numbered
+
+
+def mount_state(daemon):
+    """Gives the daemon a small tmpfs as its state folder, in a mount namespace of its own."""
+    script = 'mount -t tmpfs -o size=256k none "$0" && exec "$@"'
+    daemon.wrapper = ["unshare", "--mount", "sh", "-c", script, daemon.state]
+
+
+def fill_state(daemon):
+    filler = Path(f"/proc/{daemon.process.pid}/root{daemon.state}/filler")
+    with pytest.raises(OSError, match="No space"):
+        filler.write_bytes(bytes(1 << 20))
+    return filler
+
+
+def test_a_full_disk_loses_no_traffic_and_is_reported(site):
+    signer = site.lab.prepare(site.sender, sign(site.key))
+    verifier = site.lab.prepare(site.receiver, verify(site.key))
+    for daemon in signer, verifier:
+        mount_state(daemon)
+        daemon.start()
+        fill_state(daemon)
+    sink, payloads = site.receiver.sink(), numbered(1500)
+    site.sender.source().send(payloads, rate=1000)
+    assert sink.take(1500) == payloads
+    verifier.wait_for_log("No space left on device")
+    assert str(verifier.state) in verifier.log
+
+
+@pytest.mark.parametrize("rule", [sign, verify])
+def test_a_read_only_state_folder_is_named_at_start(site, rule):
+    daemon = site.lab.prepare(site.receiver, rule(site.key))
+    daemon.state.chmod(0o500)
+    daemon.launch()
+    assert daemon.process.wait(PATIENCE) == 2
+    assert str(daemon.state) in daemon.log
+    assert "Permission denied" in daemon.log
+
+
+def test_a_state_folder_that_turns_read_only_loses_no_traffic_and_is_reported(site):
+    site.start_signer()
+    verifier = site.start_verifier()
+    for path in *verifier.state.rglob("*"), verifier.state:
+        path.chmod(0o500)
+    sink, payloads = site.receiver.sink(), numbered(1500)
+    site.sender.source().send(payloads, rate=1000)
+    assert sink.take(1500) == payloads
+    verifier.wait_for_log(str(verifier.state))
+
+
+@pytest.mark.slow
+def test_ten_minutes_of_loss_junk_and_reloads_keep_memory_flat(site, record_property):
+    seconds = int(os.environ.get("CASTSIGN_SOAK_SECONDS", "600"))
+    loss = """table netdev t { chain c {
+        type filter hook ingress device sender priority 0; numgen random mod 100 < 5 drop;
+    }; }
+    """
+    site.lab.switch.run("nft", "-f", "-", feed=loss)
+    daemons = site.start_signer(), site.start_verifier()
+    sink, seen, samples = site.receiver.sink(), set(), []
+    authentic = (b"%d " % n + bytes(3000 if n % 100 == 0 else 1000) for n in count())
+
+    with (
+        meanwhile(site.sender.source(), authentic, rate=2000) as sent,
+        meanwhile(site.stranger.source(), repeat(b"junk".ljust(1000)), rate=2000),
+    ):
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            time.sleep(2)
+            site.signer.reload(sign(site.key, carry=["inline", "manifest"][len(samples) % 2]))
+            site.verifier.reload()
+            for _ in range(50):
+                with site.stranger.source().socket as new_flow:
+                    new_flow.sendto(b"junk", ("239.1.1.1", 5000))
+            for payload in sink.take(quiet=0):
+                number = int(payload.split()[0])
+                assert number not in seen
+                seen.add(number)
+            samples.append([(daemon.memory("VmRSS"), daemon.descriptors()) for daemon in daemons])
+
+    record_property("delivered", len(seen) / sent())
+    assert len(seen) > 0.93 * sent()
+    quarter = len(samples) // 4
+    for index, daemon in enumerate(daemons):
+        memory, descriptors = zip(*(sample[index] for sample in samples), strict=True)
+        record_property(daemon.host.name, (memory[2 * quarter], memory[-1], descriptors[-1]))
+        assert min(memory[-quarter:]) <= max(memory[quarter : 2 * quarter]) + (4 << 20)
+        assert min(descriptors[-quarter:]) <= max(descriptors[:quarter])
