@@ -114,6 +114,7 @@ def test_a_failed_write_spends_only_that_devices_generation(castsign, fleet):
     "data",
     [
         b"a\nb,la-hases,8",
+        b",device,scheme,depth\n0,a,,\n1,b,la-hases,8.0\n",
         b"device,scheme,depth\na,,\nb,la-hases,8\n",
         b"\xef\xbb\xbfDepth;Site;Device Name;SCHEME\r\n;x, y;a;\r\n;;;\r\n8;z;b;LA-HASES\r\n",
         b'# plant\n\n"name", "note", "scheme", depth\n "a" ,"two\n""lines"""\nb,,la-hases, 8\n',

@@ -1,6 +1,7 @@
 """The oracle as a process, and a verifier's way to it."""
 
 import contextlib
+import itertools
 import os
 import resource
 import signal
@@ -76,7 +77,7 @@ def signed(fleet):
 def test_it_is_confined_and_stops_cleanly(fleet):
     oracle = fleet.oracle()
     status = Path(f"/proc/{oracle.process.pid}/status").read_text().split()
-    fields = dict(zip(status, status[1:], strict=False))
+    fields = dict(itertools.pairwise(status))
     assert (fields["Seccomp:"], fields["NoNewPrivs:"]) == ("2", "1")
     assert int(fields["VmLck:"]) > 0
     assert resource.prlimit(oracle.process.pid, resource.RLIMIT_CORE) == (0, 0)
@@ -241,8 +242,8 @@ def test_tls_needs_version_1_3_and_a_client_key(lab, fleet, version):
 
 def test_a_hello_relayed_through_another_tls_key_is_refused(lab, fleet, signed):
     host, real, pem = lab.host("loopback"), fleet.oracle(), lab.folder / "mock.pem"
-    request = ["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=mock", "-keyout", "-", "-out", "-"]
-    pem.write_bytes(subprocess.run(request, check=True, capture_output=True).stdout)
+    request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=mock -keyout - -out -"
+    pem.write_bytes(subprocess.run(request.split(), check=True, capture_output=True).stdout)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(pem)
     server = host.open(socket.AF_INET, socket.SOCK_STREAM)

@@ -3,8 +3,11 @@
 #include "fleet.h"
 #include "host/text.h"
 
-static const char usage[] = "usage: castsign fleet list --master NAME.master [--json]\n\n"
-                            "Shows every key that the fleet has issued.\n";
+static const char usage[] =
+    "usage: castsign fleet list --master NAME.master [--json]\n\n"
+    "Shows every key that the fleet has issued.\n\n"
+    "  -m, --master FILE  the fleet's master key, with its roster beside it\n"
+    "      --json         print JSON\n";
 
 static void print_table(const struct cs_roster *roster)
 {

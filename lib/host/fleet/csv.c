@@ -179,10 +179,24 @@ static const char *cell(const struct reader *reader, enum column column)
     return reader->places[column] < reader->count ? reader->cells[reader->places[column]] : "";
 }
 
+/* A column of numbers with gaps is often saved as "20.0". */
+static const char *whole_number(char out[CS_VALUE_TEXT_SIZE], const char *text)
+{
+    size_t digits = strspn(text, "0123456789");
+    const char *rest = text + digits;
+
+    if (digits == 0 || digits >= CS_VALUE_TEXT_SIZE || *rest != '.' ||
+        rest[1 + strspn(rest + 1, "0")])
+        return text;
+    snprintf(out, CS_VALUE_TEXT_SIZE, "%.*s", (int)digits, text);
+    return out;
+}
+
 static int add_row(struct cs_roster *list, const struct reader *reader,
                    const struct cs_hases_id *defaults, struct cs_error *error)
 {
     struct cs_member member = {.id = *defaults, .line = reader->row_line};
+    char depth[CS_VALUE_TEXT_SIZE];
 
     if (find_device_title(reader) == reader->places[DEVICE])
         return cs_fail(error, EINVAL, "the header is repeated, or is not the first row");
@@ -192,7 +206,7 @@ static int add_row(struct cs_roster *list, const struct reader *reader,
                        "scheme and depth",
                        reader->cells[reader->count - 1]);
     if (cs_hases_id_parse(&member.id, cell(reader, DEVICE), cell(reader, SCHEME),
-                          cell(reader, DEPTH), error))
+                          whole_number(depth, cell(reader, DEPTH)), error))
         return -EINVAL;
     if (!member.id.scheme)
         return cs_fail(error, EINVAL, "%s has no scheme: give --scheme, or a column \"scheme\"",
