@@ -144,9 +144,11 @@ static void upset(struct rig *rig)
 
 static void start(struct rig *rig, uint32_t packets, uint32_t loss, uint32_t mischief)
 {
+    for (size_t i = 0; i < ARCHIVE; i++)
+        free(network.archive[i].data);
     free(network.seen);
+    memset(&network, 0, sizeof network);
     network.seen = calloc(packets + 2000, 1);
-    network.sent = network.delivered = 0;
     network.loss = loss;
     network.mischief = mischief;
     rig->on_output = check_delivery;
