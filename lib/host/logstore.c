@@ -227,7 +227,7 @@ static int check_uncommitted(struct cs_log_store *store, FILE *proofs, struct cs
 static int resume_proofs(struct cs_log_store *store, struct cs_error *error)
 {
     const struct cs_log_place *place = &store->signer->place;
-    uint64_t size;
+    uint64_t size = 0;
     int result = open_regular(&store->proofs, &size, store->proof_path, 0, error);
 
     if (result)

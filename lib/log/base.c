@@ -6,22 +6,18 @@
 #include "core/secret.h"
 #include "scheme/log_tags.h"
 
-enum {
-    SCALAR = CS_CORE_SCALAR_SIZE,
-    WIDE = 2 * SCALAR,
-};
-
 struct keys {
-    uint8_t y[SCALAR], r[SCALAR];
+    uint8_t y[CS_SCALAR_SIZE], r[CS_SCALAR_SIZE];
 };
 
 /* Hq: H(tag, 0, data) and H(tag, 1, data), as one little-endian number modulo q. */
-static void hash_to_scalar(uint8_t out[SCALAR], uint8_t tag, const uint8_t *data, size_t size)
+static void hash_to_scalar(uint8_t out[CS_SCALAR_SIZE], uint8_t tag, const uint8_t *data,
+                           size_t size)
 {
     const uint8_t low[] = {tag, 0}, high[] = {tag, 1};
-    uint8_t wide[WIDE];
+    uint8_t wide[2 * CS_SCALAR_SIZE];
     const struct cs_hash_job jobs[] = {{wide, low, sizeof low, data, size},
-                                       {wide + SCALAR, high, sizeof high, data, size}};
+                                       {wide + CS_SCALAR_SIZE, high, sizeof high, data, size}};
 
     cs_hash_many(jobs, CS_COUNT(jobs));
     crypto_core_ristretto255_scalar_reduce(out, wide);
@@ -44,7 +40,7 @@ static void take_keys(struct keys *total, uint8_t key[CS_HASH_SIZE], uint32_t co
     cs_wipe(&period, sizeof period);
 }
 
-static void times_base(uint8_t point[CS_POINT_SIZE], const uint8_t scalar[SCALAR])
+static void times_base(uint8_t point[CS_POINT_SIZE], const uint8_t scalar[CS_SCALAR_SIZE])
 {
     /* It fails only to say that the point, which it still writes, is the identity. */
     (void)!crypto_scalarmult_ristretto255_base(point, scalar);
@@ -86,7 +82,7 @@ static uint8_t *put_run_head(uint8_t *at, const uint8_t chain[CS_HASH_SIZE],
 
 #define RUN_HEAD_SIZE (CS_HASH_SIZE + 1 + 4 + CS_HASH_SIZE)
 
-void cs_core_challenge(uint8_t challenge[SCALAR], const uint8_t chain[CS_HASH_SIZE],
+void cs_core_challenge(uint8_t challenge[CS_SCALAR_SIZE], const uint8_t chain[CS_HASH_SIZE],
                        const struct cs_core_run *run)
 {
     uint8_t input[RUN_HEAD_SIZE];
@@ -127,7 +123,7 @@ static void open_run(struct cs_core_signer *signer, uint8_t type,
 static void extend_run(struct cs_core_signer *signer, uint32_t count)
 {
     struct cs_core_run *run = &signer->run;
-    uint8_t challenge[SCALAR], point[CS_POINT_SIZE];
+    uint8_t challenge[CS_SCALAR_SIZE], point[CS_POINT_SIZE];
     struct keys keys;
 
     cs_core_challenge(challenge, signer->chain, run);
@@ -162,15 +158,15 @@ bool cs_core_close_run(struct cs_core_run *run, struct cs_core_signer *signer)
     return true;
 }
 
-void cs_core_seal(struct cs_core_run *seal, uint8_t sum[SCALAR], struct cs_core_signer *signer,
-                  const uint8_t message[CS_HASH_SIZE])
+void cs_core_seal(struct cs_core_run *seal, uint8_t sum[CS_SCALAR_SIZE],
+                  struct cs_core_signer *signer, const uint8_t message[CS_HASH_SIZE])
 {
     assert(!signer->run.length && signer->next < signer->periods);
     open_run(signer, CS_CORE_SEAL, message);
     extend_run(signer, signer->periods - signer->next);
     cs_core_close_run(seal, signer);
-    memcpy(sum, signer->sum, SCALAR);
-    cs_declassify(sum, SCALAR); /* the signature */
+    memcpy(sum, signer->sum, CS_SCALAR_SIZE);
+    cs_declassify(sum, CS_SCALAR_SIZE); /* the signature */
     cs_wipe(signer->key, sizeof signer->key);
     cs_wipe(signer->sum, sizeof signer->sum);
 }
@@ -195,7 +191,7 @@ static bool run_fits(const struct cs_core_verifier *verifier, const struct cs_co
 
 bool cs_core_verify_run(struct cs_core_verifier *verifier, const struct cs_core_run *run)
 {
-    uint8_t challenge[SCALAR], weighted[CS_POINT_SIZE];
+    uint8_t challenge[CS_SCALAR_SIZE], weighted[CS_POINT_SIZE];
 
     /* libsodium 1.0.18 ignores the top bit. It refuses the identity and other bad encodings. */
     if (!run_fits(verifier, run) || run->point[CS_POINT_SIZE - 1] & 0x80)
@@ -211,14 +207,12 @@ bool cs_core_verify_run(struct cs_core_verifier *verifier, const struct cs_core_
     return true;
 }
 
-bool cs_core_verify_end(const struct cs_core_verifier *verifier, const uint8_t sum[SCALAR],
+bool cs_core_verify_end(const struct cs_core_verifier *verifier, const uint8_t sum[CS_SCALAR_SIZE],
                         const uint8_t public_key[CS_HASH_SIZE])
 {
-    uint8_t wide[WIDE] = {0}, reduced[SCALAR], r[CS_POINT_SIZE], found[CS_HASH_SIZE];
+    uint8_t r[CS_POINT_SIZE], found[CS_HASH_SIZE];
 
-    memcpy(wide, sum, SCALAR);
-    crypto_core_ristretto255_scalar_reduce(reduced, wide);
-    if (!verifier->sealed || memcmp(reduced, sum, SCALAR) != 0)
+    if (!verifier->sealed || !cs_scalar_canonical(sum))
         return false;
     times_base(r, sum);
     crypto_core_ristretto255_add(r, r, verifier->weighted);

@@ -10,10 +10,10 @@
 #ifndef CS_LOG_BASE_H
 #define CS_LOG_BASE_H
 
+#include "core/hases/scalar.h"
 #include "core/hash.h"
 
 #define CS_POINT_SIZE 32
-#define CS_CORE_SCALAR_SIZE 32
 
 enum cs_core_run_type {
     CS_CORE_DATA = 1,
@@ -29,10 +29,10 @@ struct cs_core_run {
 
 struct cs_core_signer {
     uint32_t periods, next;
-    uint8_t key[CS_HASH_SIZE];        /* secret: k of the next period */
-    uint8_t sum[CS_CORE_SCALAR_SIZE]; /* s, secret until the seal */
-    uint8_t chain[CS_HASH_SIZE];      /* h after the last closed run */
-    struct cs_core_run run;           /* the open run; its length is 0 if there is none */
+    uint8_t key[CS_HASH_SIZE];   /* secret: k of the next period */
+    uint8_t sum[CS_SCALAR_SIZE]; /* s, secret until the seal */
+    uint8_t chain[CS_HASH_SIZE]; /* h after the last closed run */
+    struct cs_core_run run;      /* the open run; its length is 0 if there is none */
 };
 
 struct cs_core_verifier {
@@ -57,19 +57,18 @@ void cs_core_append(struct cs_core_signer *signer, const uint8_t message[CS_HASH
 bool cs_core_close_run(struct cs_core_run *run, struct cs_core_signer *signer);
 /* Spends all remaining periods and wipes the secrets; no run may be open. Two seals of one state
  * reveal its keys, so store the sealed state before releasing `sum`. */
-void cs_core_seal(struct cs_core_run *seal, uint8_t sum[CS_CORE_SCALAR_SIZE],
+void cs_core_seal(struct cs_core_run *seal, uint8_t sum[CS_SCALAR_SIZE],
                   struct cs_core_signer *signer, const uint8_t message[CS_HASH_SIZE]);
 
 /* e of a run that follows `chain`; only its type, start and message count. */
-void cs_core_challenge(uint8_t challenge[CS_CORE_SCALAR_SIZE], const uint8_t chain[CS_HASH_SIZE],
+void cs_core_challenge(uint8_t challenge[CS_SCALAR_SIZE], const uint8_t chain[CS_HASH_SIZE],
                        const struct cs_core_run *run);
 
 void cs_core_verify_begin(struct cs_core_verifier *verifier, uint32_t periods,
                           const uint8_t context[CS_HASH_SIZE]);
 /* False, changing nothing, if the run cannot stand here. True authenticates nothing yet. */
 bool cs_core_verify_run(struct cs_core_verifier *verifier, const struct cs_core_run *run);
-bool cs_core_verify_end(const struct cs_core_verifier *verifier,
-                        const uint8_t sum[CS_CORE_SCALAR_SIZE],
+bool cs_core_verify_end(const struct cs_core_verifier *verifier, const uint8_t sum[CS_SCALAR_SIZE],
                         const uint8_t public_key[CS_HASH_SIZE]);
 
 #endif

@@ -57,7 +57,7 @@ struct cs_log_record {
         } batch;
         uint32_t idle_periods;
         struct {
-            uint8_t sum[CS_CORE_SCALAR_SIZE];
+            uint8_t sum[CS_SCALAR_SIZE];
             uint8_t lock[CS_ONCE_SIGNATURE_SIZE];
         } seal;
     };
