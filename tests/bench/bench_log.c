@@ -1,4 +1,4 @@
-/* CORE-Base at K = 1024 and CORE-MMM, in CPU time. Prints JSON for log.py. */
+/* CORE-Base at K = 1024 and CORE-MMM, in CPU time. Prints JSON for audit_log.py. */
 #include <jansson.h>
 #include <stdlib.h>
 #include <time.h>
@@ -39,7 +39,7 @@ static void lap(double *best, double *start)
 static void run_epoch(struct times *best, uint32_t run_count)
 {
     static struct cs_core_run runs[CS_MMM_PERIODS];
-    uint8_t seed[CS_HASH_SIZE], key[CS_HASH_SIZE], sum[CS_CORE_SCALAR_SIZE];
+    uint8_t seed[CS_HASH_SIZE], key[CS_HASH_SIZE], sum[CS_SCALAR_SIZE];
     uint8_t message[CS_HASH_SIZE] = {0};
     struct cs_core_signer signer;
     struct cs_core_verifier verifier;
@@ -73,7 +73,7 @@ static json_t *measure_base(uint32_t runs)
     for (int round = 0; round < ROUNDS; round++)
         run_epoch(&best, runs);
     /* The signature is s, and a point and a length for each run and for the seal. */
-    int size = CS_CORE_SCALAR_SIZE + (int)(runs + 1) * (CS_POINT_SIZE + 4);
+    int size = CS_SCALAR_SIZE + (int)(runs + 1) * (CS_POINT_SIZE + 4);
     return json_pack("{si sf sf sf sf si si si}", "runs", (int)runs, "keygen_us", best.keygen,
                      "sign_us", best.sign / MESSAGES, "seal_us", best.seal, "verify_us",
                      best.verify, "signature_bytes", size, "public_bytes", CS_HASH_SIZE,

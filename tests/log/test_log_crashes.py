@@ -175,6 +175,19 @@ def test_a_write_that_stops_in_a_line(kept):
     assert kept.log.read_bytes().endswith(b"\nafterwards\n")
 
 
+def test_a_disk_that_is_really_full(kept, require):
+    require(os.geteuid() == 0, "root, to mount a small disk in a namespace")
+    script = """
+        mkdir ../disk && mount -t tmpfs -o size=256k none ../disk && cp -p * ../disk &&
+        (cd ../disk && seq 100000 | "$@"); status=$?; cp -p ../disk/* . && exit $status
+    """
+    command = ["unshare", "--mount", "sh", "-c", script, "sh", *kept.command()]
+    result = subprocess.run(command, cwd=kept.folder, capture_output=True, timeout=60, check=False)
+    assert (result.returncode, b"No space left" in result.stderr) == (2, True)
+    assert kept.verify()["sealed_lines"] == 40
+    Witness(kept).see_it_continue()
+
+
 def test_a_restored_key_is_refused(kept):
     backup = kept.key.read_bytes()
     kept.append(numbered(41, 42))

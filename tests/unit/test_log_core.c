@@ -11,7 +11,7 @@ enum {
 };
 
 struct signature {
-    uint8_t public_key[CS_HASH_SIZE], context[CS_HASH_SIZE], sum[CS_CORE_SCALAR_SIZE];
+    uint8_t public_key[CS_HASH_SIZE], context[CS_HASH_SIZE], sum[CS_SCALAR_SIZE];
     struct cs_core_run runs[PERIODS + 1];
     size_t count;
 };
@@ -95,7 +95,7 @@ static void every_part_is_covered(void **state)
 
 static void only_canonical_values_pass(void **state)
 {
-    uint8_t order[CS_CORE_SCALAR_SIZE];
+    uint8_t order[CS_SCALAR_SIZE];
     struct cs_core_verifier verifier;
     struct signature signature;
 
