@@ -1,7 +1,6 @@
 #include "core/block.h"
 
 enum {
-    BATCH = 8,
     LEAF_PREFIX_SIZE = 2 + CS_FLOW_HASH_SIZE + 4
 };
 
@@ -31,11 +30,11 @@ struct cs_hash_job cs_digest_job(uint8_t out[CS_HASH_SIZE], const struct cs_flow
 void cs_leaves_hash(uint8_t *leaves, const struct cs_flow_hashing *hashing, uint8_t carrier,
                     uint32_t sequence, const uint8_t *digests, size_t count)
 {
-    uint8_t prefixes[BATCH][LEAF_PREFIX_SIZE];
-    struct cs_hash_job jobs[BATCH];
+    uint8_t prefixes[CS_HASH_BATCH][LEAF_PREFIX_SIZE];
+    struct cs_hash_job jobs[CS_HASH_BATCH];
 
-    for (size_t done = 0; done < count; done += BATCH) {
-        size_t batch = CS_MIN(count - done, BATCH);
+    for (size_t done = 0; done < count; done += CS_HASH_BATCH) {
+        size_t batch = CS_MIN(count - done, CS_HASH_BATCH);
         for (size_t i = 0; i < batch; i++) {
             size_t offset = (done + i) * CS_HASH_SIZE;
             prefixes[i][0] = CS_TAG_LEAF;

@@ -7,6 +7,8 @@
 
 #define CS_HASH_SIZE 32
 #define CS_HASH_BLOCK 64
+/* How many jobs are worth giving to cs_hash_many at once. */
+#define CS_HASH_BATCH (__STDC_HOSTED__ ? 16U : 1U)
 
 struct cs_hash {
     uint32_t state[8];

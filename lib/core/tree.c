@@ -1,9 +1,5 @@
 #include "core/tree.h"
 
-enum {
-    BATCH = 8
-};
-
 static bool lacks_left(struct cs_range range)
 {
     return range.first % 2 == 1;
@@ -40,10 +36,10 @@ static void hash_pairs(uint8_t *out, const uint8_t *in, size_t pairs)
 {
     static const uint8_t tag = CS_TAG_NODE;
     const size_t pair_size = (size_t)2 * CS_HASH_SIZE;
-    struct cs_hash_job jobs[BATCH];
+    struct cs_hash_job jobs[CS_HASH_BATCH];
 
-    for (size_t done = 0; done < pairs; done += BATCH) {
-        size_t count = CS_MIN(pairs - done, BATCH);
+    for (size_t done = 0; done < pairs; done += CS_HASH_BATCH) {
+        size_t count = CS_MIN(pairs - done, CS_HASH_BATCH);
         for (size_t i = 0; i < count; i++)
             jobs[i] = (struct cs_hash_job){out + (done + i) * CS_HASH_SIZE, &tag, 1,
                                            in + (done + i) * pair_size, pair_size};

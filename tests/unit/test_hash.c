@@ -1,11 +1,12 @@
 #include <openssl/sha.h>
 
+#include "core/cpu/hosted.h"
 #include "core/hash.h"
 #include "support.h"
 
 enum {
     DATA_MAX = 400,
-    JOBS_MAX = 19
+    JOBS_MAX = 40
 };
 
 static void expect(const struct cs_hash_job *job, const uint8_t *digest)
@@ -19,17 +20,18 @@ static void expect(const struct cs_hash_job *job, const uint8_t *digest)
 
 static void every_boundary_agrees_with_openssl(void **state)
 {
-    uint8_t data[DATA_MAX], prefix[CS_HASH_BLOCK], out[2][CS_HASH_SIZE];
+    uint8_t data[DATA_MAX], prefix[CS_HASH_BLOCK], out[CS_HASH_BATCH][CS_HASH_SIZE];
 
     test_random(data, sizeof data);
     test_random(prefix, sizeof prefix);
     for (size_t prefix_size = 0; prefix_size < CS_HASH_BLOCK; prefix_size++)
         for (size_t size = 0; size <= 270; size++) {
-            struct cs_hash_job jobs[] = {{out[0], prefix, prefix_size, data, size},
-                                         {out[1], prefix, prefix_size, data + 1, size}};
-            cs_hash_many(jobs, 2);
-            expect(&jobs[0], out[0]);
-            expect(&jobs[1], out[1]);
+            struct cs_hash_job jobs[CS_HASH_BATCH];
+            for (size_t i = 0; i < CS_HASH_BATCH; i++)
+                jobs[i] = (struct cs_hash_job){out[i], prefix, prefix_size, data + i, size};
+            cs_hash_many(jobs, CS_HASH_BATCH);
+            for (size_t i = 0; i < CS_HASH_BATCH; i++)
+                expect(&jobs[i], out[i]);
             memset(out, 0, sizeof out);
             cs_hash_job_run(&jobs[0]);
             expect(&jobs[0], out[0]);
@@ -59,6 +61,12 @@ int main(void)
         cmocka_unit_test(every_boundary_agrees_with_openssl),
         cmocka_unit_test(batches_of_unlike_sizes_agree_with_openssl),
     };
+    int failed = 0;
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    for (enum cs_hash_path path = CS_HASH_OPENSSL; path <= CS_HASH_AVX512; path++) {
+        cs_hash_set_path(path);
+        if (cs_hash_path() == path)
+            failed += cmocka_run_group_tests_name(cs_hash_path_name(path), tests, NULL, NULL);
+    }
+    return failed;
 }

@@ -3,7 +3,7 @@
 
 #include "bench/bench.h"
 #include "cli.h"
-#include "core/cpu/shani.h"
+#include "core/cpu/hosted.h"
 #include "host/text.h"
 #include "scheme/key.h"
 
@@ -68,7 +68,7 @@ static int take_option(struct bench_case *test, bool *json, int option)
 static void print_table(const struct bench_case *test, const struct bench_result *result)
 {
     printf("%s, %u-byte packets, blocks of %u, %s hashing, %.1f bytes of proof a packet\n\n",
-           test->scheme, test->size, test->block, cs_hash_is_tuned() ? "SHA-NI" : "OpenSSL",
+           test->scheme, test->size, test->block, cs_hash_path_name(cs_hash_path()),
            result->proof_bytes);
     printf("%-12s %10s %19s %8s\n", "", "ns/packet", "quartiles", "x hmac");
     for (size_t i = 0; i < result->count; i++) {

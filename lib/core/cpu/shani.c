@@ -1,6 +1,6 @@
 /* A SHA-256 round instruction must wait for the one before it, so one message leaves the unit half
  * idle. Two messages, interleaved, fill it. */
-#include "core/cpu/shani.h"
+#include "core/cpu/x86.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -10,22 +10,11 @@
 #define TARGET __attribute__((target("sha,sse4.1")))
 #define INLINE static inline __attribute__((always_inline)) TARGET
 
-enum {
-    BATCH = 8
-};
-
 static const uint32_t constants[64] __attribute__((aligned(16))) = {CS_SHA256_CONSTANTS};
 
 /* The state, in the order that the instructions want. */
 struct lane {
     __m128i abef, cdgh;
-};
-
-/* A job as whole blocks: the first and the last ones are copies, and the middle stays in place. */
-struct message {
-    uint8_t edges[3 * CS_HASH_BLOCK];
-    const uint8_t *middle;
-    size_t middle_blocks, blocks;
 };
 
 INLINE __m128i load(const void *at)
@@ -112,77 +101,26 @@ TARGET void cs_shani_compress(uint32_t state[8], const uint8_t *blocks, size_t c
     lane_store(state, lane, false);
 }
 
-INLINE void clear(struct message *message)
+INLINE void finish(struct lane lane, const struct cs_lane_job *job, size_t done)
 {
-#pragma GCC unroll 12
-    for (size_t i = 0; i < sizeof message->edges; i += 16)
-        _mm_storeu_si128((__m128i *)(message->edges + i), _mm_setzero_si128());
-    __asm__ volatile("" : : "r"(message) : "memory");
+    for (; done < job->blocks; done++)
+        compress_one(&lane, cs_lane_block(job, done));
+    lane_store(job->out, lane, true);
 }
 
-/* `message` has been cleared. */
-INLINE void prepare(struct message *message, const struct cs_hash_job *job)
-{
-    size_t size = job->prefix_size + job->size;
-    uint8_t *at = cs_put(message->edges, job->prefix, job->prefix_size);
-
-    message->blocks = (size + 8) / CS_HASH_BLOCK + 1;
-    message->middle_blocks = size < (size_t)2 * CS_HASH_BLOCK ? 0 : size / CS_HASH_BLOCK - 1;
-    if (message->middle_blocks) {
-        size_t first = CS_HASH_BLOCK - job->prefix_size, last = size % CS_HASH_BLOCK;
-        message->middle = job->data + first;
-        at = cs_put(cs_put(at, job->data, first), job->data + job->size - last, last);
-    } else {
-        at = cs_put(at, job->data, job->size);
-    }
-    *at = 0x80;
-    uint64_t bits = __builtin_bswap64((uint64_t)size * 8);
-    memcpy(message->edges + (message->blocks - message->middle_blocks) * CS_HASH_BLOCK - 8, &bits,
-           8);
-}
-
-INLINE const uint8_t *block_of(const struct message *message, size_t index)
-{
-    if (index - 1 < message->middle_blocks)
-        return message->middle + (index - 1) * CS_HASH_BLOCK;
-    return message->edges + (index ? index - message->middle_blocks : 0) * CS_HASH_BLOCK;
-}
-
-TARGET static void finish(uint8_t *out, struct lane lane, const struct message *message,
-                          size_t done)
-{
-    for (; done < message->blocks; done++)
-        compress_one(&lane, block_of(message, done));
-    lane_store(out, lane, true);
-}
-
-TARGET void cs_shani_many(const struct cs_hash_job *jobs, size_t count)
+TARGET void cs_shani_run(const struct cs_lane_job *jobs, size_t count)
 {
     const struct lane start = lane_from(cs_sha256_initial);
-    struct message messages[BATCH];
 
-    for (size_t i = 0; i < CS_MIN(count, BATCH); i++)
-        clear(&messages[i]);
-    while (count) {
-        size_t batch = CS_MIN(count, BATCH);
-        /* All copies first: a block that is read straight after it was pieced together stalls. */
-        for (size_t i = 0; i < batch; i++)
-            prepare(&messages[i], &jobs[i]);
-        for (size_t i = 0; i + 1 < batch; i += 2) {
-            const struct message *pair = &messages[i];
-            struct lane lanes[2] = {start, start};
-            size_t shared = CS_MIN(pair[0].blocks, pair[1].blocks);
-            for (size_t j = 0; j < shared; j++)
-                compress_two(lanes, block_of(&pair[0], j), block_of(&pair[1], j));
-            finish(jobs[i].out, lanes[0], &pair[0], shared);
-            finish(jobs[i + 1].out, lanes[1], &pair[1], shared);
-        }
-        if (batch % 2)
-            finish(jobs[batch - 1].out, start, &messages[batch - 1], 0);
-        for (size_t i = 0; i < batch; i++)
-            clear(&messages[i]); /* which also wipes any secret */
-        jobs += batch;
-        count -= batch;
+    for (; count >= 2; jobs += 2, count -= 2) {
+        struct lane lanes[2] = {start, start};
+        size_t shared = CS_MIN(jobs[0].blocks, jobs[1].blocks);
+        for (size_t i = 0; i < shared; i++)
+            compress_two(lanes, cs_lane_block(&jobs[0], i), cs_lane_block(&jobs[1], i));
+        finish(lanes[0], &jobs[0], shared);
+        finish(lanes[1], &jobs[1], shared);
     }
+    if (count)
+        finish(start, jobs, 0);
 }
 #endif

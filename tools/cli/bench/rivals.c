@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "bench.h"
+#include "core/cpu/hosted.h"
 #include "core/hash.h"
 
 enum {
@@ -59,7 +60,9 @@ static size_t run_floor(void *state, const struct bench_packets *packets)
 {
     struct bench_rivals *rivals = state;
     struct cs_hash_job jobs[FLOOR_BATCH];
+    enum cs_hash_path path = cs_hash_path();
 
+    cs_hash_set_path(CS_MIN(path, CS_HASH_SHA_NI));
     for (size_t done = 0; done < packets->count; done += FLOOR_BATCH) {
         size_t count = CS_MIN(packets->count - done, FLOOR_BATCH);
         for (size_t i = 0; i < count; i++)
@@ -67,6 +70,7 @@ static size_t run_floor(void *state, const struct bench_packets *packets)
                                            bench_payload(packets, done + i), packets->size};
         cs_hash_many(jobs, count);
     }
+    cs_hash_set_path(path);
     return packets->count;
 }
 
@@ -122,7 +126,7 @@ struct bench_rivals *bench_rivals_new(struct bench_contender out[BENCH_RIVALS],
     const struct bench_contender contenders[BENCH_RIVALS] = {
         {"hmac", "OpenSSL HMAC-SHA256", NULL, run_hmac, rivals},
         {"gmac", "OpenSSL AES-128-GMAC", NULL, run_gmac, rivals},
-        {"floor", "SHA-256 of the payload alone", NULL, run_floor, rivals},
+        {"floor", "two-lane SHA-256 of the payload alone", NULL, run_floor, rivals},
         {"sign_each", "Ed25519 per packet", NULL, run_sign_each, rivals},
         {"verify_each", "Ed25519 per packet", NULL, run_verify_each, rivals},
     };

@@ -6,7 +6,7 @@
 
 #include "bench.h"
 #include "core/bytes.h"
-#include "core/cpu/shani.h"
+#include "core/cpu/hosted.h"
 #include "scheme/error.h"
 
 enum {
@@ -134,8 +134,8 @@ void bench_print_json(const struct bench_case *test, const struct bench_result *
         json_pack("{ss ss si si si si ss sf so so}", "scheme", test->scheme, "carry",
                   test->carry == CS_CARRY_INLINE ? "inline" : "manifest", "size", test->size,
                   "block", test->block, "flows", test->flows, "rounds", test->rounds, "hash",
-                  cs_hash_is_tuned() ? "sha-ni" : "openssl", "proof_bytes_per_packet",
-                  result->proof_bytes, "ns_per_packet", medians, "quartiles", spreads);
+                  cs_hash_path_name(cs_hash_path()), "proof_bytes_per_packet", result->proof_bytes,
+                  "ns_per_packet", medians, "quartiles", spreads);
     json_dumpf(root, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
     putchar('\n');
     json_decref(root);
