@@ -40,6 +40,14 @@ static void squeeze_blanks(char *line)
     *out = 0;
 }
 
+/* The end of an error about a line that may look right on the screen. */
+static const char *invisible_cause(const char *line)
+{
+    if (strstr(line, "\xc2\xa0"))
+        return "; the line has a no-break space, as from a web page";
+    return strchr(line, '\033') ? "; the line has a terminal's colour codes" : "";
+}
+
 int cs_fields_begin(struct cs_fields *fields, uint8_t *text, size_t size, struct cs_error *error)
 {
     static const char *const titles[] = {
@@ -71,8 +79,8 @@ int cs_fields_begin(struct cs_fields *fields, uint8_t *text, size_t size, struct
         return cs_fail(error, EINVAL, "a PEM or SSH key; make a key with \"castsign keygen\"");
     return cs_fail(error, EINVAL,
                    "line %zu: not a castsign key or revocation: expected a title such as "
-                   "\"castsign public key 1\"",
-                   fields->line);
+                   "\"castsign public key 1\"%s",
+                   fields->line, invisible_cause(line));
 }
 
 int cs_fields_next(struct cs_fields *fields, struct cs_error *error)
@@ -81,6 +89,7 @@ int cs_fields_next(struct cs_fields *fields, struct cs_error *error)
 
     if (!line)
         return 0;
+    const char *cause = invisible_cause(line);
     fields->critical = *line == '!';
     line += fields->critical;
     fields->name = trim(strsep(&line, ":"));
@@ -90,7 +99,8 @@ int cs_fields_next(struct cs_fields *fields, struct cs_error *error)
         valid = valid && (isalnum((unsigned char)*at) || *at == '-');
     }
     if (!valid)
-        return cs_fail(error, EINVAL, "expected \"field: value\", with a colon, on one line");
+        return cs_fail(error, EINVAL, "expected \"field: value\", with a colon, on one line%s",
+                       cause);
     fields->value = trim(line);
     return 1;
 }

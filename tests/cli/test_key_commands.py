@@ -95,6 +95,7 @@ def test_a_key_survives_editors_and_mail(desk, resave):
         ("scopes: device=a", 'did you mean "scope"'),
         ("notafter: 2020-01-01", 'did you mean "not-after"'),
         ("not-after = 2020-01-01", 'line 5: expected "field: value"'),
+        ("\xa0not-after: 2020-01-01", "no-break space"),
         ("not-after: soon", 'line 5: "soon"'),
         ("scope:", "line 5: the scope is empty"),
         ("name: again", 'line 5: a second "name"'),
