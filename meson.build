@@ -18,7 +18,9 @@ if fs.exists('daemon/meson.build')
   subdir('daemon')
 endif
 subdir('tools')
-subdir('tests')
+if get_option('tests')
+  subdir('tests')
+endif
 if fs.exists('docs/meson.build')
   subdir('docs')
 endif

@@ -10,7 +10,7 @@ library_dependencies = [
   cc.find_library('m'),
 ]
 
-library_sources = run_command('sh', '-c', 'find . -name "*.c" ! -name "portable.c" -o -path "./scheme/*.c" | sort', check: true).stdout().split()
+library_sources = run_command('sh', '-c', 'find . -name "*.c" ! -path "./core/cpu/portable.c" | sort', check: true).stdout().split()
 
 castsign_static = static_library('castsign', library_sources, include_directories: includes,
                                  dependencies: library_dependencies, pic: true,

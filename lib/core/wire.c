@@ -196,8 +196,8 @@ static bool read_nodes(struct cs_proof *proof, struct cs_cursor *in, uint32_t fi
 uint8_t *cs_trailer_write(uint8_t *out, const uint8_t *head, size_t head_size, const uint8_t *tree,
                           struct cs_range leaf, uint32_t sequence, size_t padded_nodes)
 {
-    uint8_t *nodes =
-        cs_put32(cs_put16(cs_put(out, head, head_size), (uint16_t)leaf.first), sequence);
+    uint8_t *after_head = head == out ? out + head_size : cs_put(out, head, head_size);
+    uint8_t *nodes = cs_put32(cs_put16(after_head, (uint16_t)leaf.first), sequence);
     uint8_t *padding = cs_tree_prove(nodes, tree, leaf);
     uint8_t *footer = nodes + padded_nodes * CS_HASH_SIZE;
 

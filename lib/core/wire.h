@@ -76,8 +76,8 @@ uint8_t *cs_header_write(uint8_t *out, const struct cs_header *header);
 /* Reads a header and the signature after it. */
 bool cs_proof_read_signed(struct cs_proof *proof, struct cs_cursor *in);
 
-/* `head` is a header, the signature's length and the signature, as cs_block_sign leaves them. The
- * trailer is padded with zeros to hold `padded_nodes` nodes. */
+/* `head` is a header, the signature's length and the signature, as cs_block_sign leaves them; it
+ * may be `out`. The trailer is padded with zeros to hold `padded_nodes` nodes. */
 uint8_t *cs_trailer_write(uint8_t *out, const uint8_t *head, size_t head_size, const uint8_t *tree,
                           struct cs_range leaf, uint32_t sequence, size_t padded_nodes);
 bool cs_trailer_present(const uint8_t *payload, size_t size);

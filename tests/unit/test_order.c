@@ -50,8 +50,8 @@ static const struct scenario scenarios[] = {
     {"proof after the hold", M, "a", "a~1", "", {[CS_UNSIGNED] = 1, [CS_LOST] = 1}, false},
     {"inline", I, "abc|de", "abcde", "abcde", {0}, false},
     {"inline reordered", I, "abcd", "badc", "abcd", {0}, false},
-    {"inline loss", I, "abc|d", "acd.", "acd", {0}, false},
-    {"inline altered", I, "abc", "aBc.", "ac", {[CS_FORGED] = 1}, false},
+    {"inline loss", I, "abc|d", "acd.", "acd", {[CS_LOST] = 1}, false},
+    {"inline altered", I, "abc", "aBc.", "ac", {[CS_FORGED] = 1, [CS_LOST] = 1}, false},
     {"inline forgery first", I, "abc", "AaBbc", "abc", {[CS_FORGED] = 2}, false},
     {"inline replay", I, "ab", "abab", "ab", {[CS_REPLAYED] = 2}, false},
 };

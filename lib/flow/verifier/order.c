@@ -87,10 +87,14 @@ static void release(struct cs_verifier *verifier, struct cs_held *held)
     struct cs_verifier_flow *flow = held->flow;
     struct cs_position position = position_of(held->block, held->sequence);
     /* The sensors behind a bare flow have no order among themselves. */
-    bool late = flow->entry.key.flow.kind != CS_FLOW_BARE &&
-                cs_order_is_behind(flow, held->block, held->sequence);
+    bool bare = flow->entry.key.flow.kind == CS_FLOW_BARE;
+    bool late = !bare && cs_order_is_behind(flow, held->block, held->sequence);
 
     if (!late && held->block->state != CS_BLOCK_VOID) {
+        /* A trailer is lost with its datagram, so only the gap tells of it. */
+        if (held->by_trailer && !bare && same_stream(position, flow->last) &&
+            sequence_after(held->from, flow->next))
+            cs_verifier_count(verifier, flow, CS_LOST, held->from - flow->next);
         if (!same_stream(position, flow->last) || sequence_after(held->to, flow->next) ||
             !sequence_after(held->sequence, flow->last.sequence))
             flow->next = held->to;

@@ -293,6 +293,7 @@ void cs_proofs_take_fresh(struct cs_verifier *verifier)
     for (size_t i = 0; i < count; i++) {
         struct cs_held *held = verifier->fresh[i];
         size_t size = held->datagram.packet.payload_size;
+        cs_verifier_count(verifier, held->flow, CS_BYTES, held->data_size);
         if (held->data_size < size) {
             cs_verifier_count(verifier, held->flow, CS_PROOFS, 1);
             cs_verifier_count(verifier, held->flow, CS_PROOF_BYTES,

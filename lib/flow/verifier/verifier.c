@@ -112,7 +112,6 @@ static void take_data(struct cs_verifier *verifier, const struct cs_datagram *da
     cs_flow_touch(&verifier->flows, &held->flow->entry, false, held->time);
     cs_verifier_count(verifier, held->flow, CS_RECEIVED, 1);
     cs_verifier_count(verifier, held->flow, CS_HELD, 1);
-    cs_verifier_count(verifier, held->flow, CS_BYTES, datagram->packet.payload_size);
     verifier->fresh[verifier->fresh_count++] = held;
     if (verifier->fresh_count == CS_VERIFIER_BATCH)
         cs_proofs_take_fresh(verifier);
