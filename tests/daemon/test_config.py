@@ -1,0 +1,156 @@
+"""castsignd --check, and the files that are shipped beside the daemon."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+SIGN = "[sign a]\ninterface = cs-absent\nmatch = 239.1.1.0/24:5000\nkey = k.key\n"
+VERIFY = "[verify a]\ninterface = cs-absent\nmatch = 239.1.1.0/24:5000\ntrust = k.pub\n"
+
+
+@pytest.fixture
+def check(castsign, castsignd, tmp_path):
+    castsign("keygen", "k", cwd=tmp_path)
+
+    def run(text, status=0, **options):
+        path = tmp_path / "c.conf"
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return castsignd("-c", path, "--check", status=status, **options)
+
+    return run
+
+
+def many(count, interface="cs-absent"):
+    return "".join(
+        f"[verify r{i}]\ninterface = {interface.format(i)}\ntrust = k.pub\n"
+        f"match = 239.1.{i >> 8}.{i & 255}\n"
+        for i in range(count)
+    )
+
+
+GOOD = {
+    "windows": b"\xef\xbb\xbf" + (SIGN + VERIFY).replace("\n", "\r\n").encode(),
+    "no final newline": SIGN.strip(),
+    "indented": VERIFY.replace("\n", "\n\t  "),
+    "case and dashes": VERIFY.replace("[verify", "[ Verify") + "Max-Age = OFF\nAction = Monitor\n",
+    "comments": "# a\n; b\n" + SIGN.replace("]", "] ; c") + "period=1.5 ms ; d\nrepeat = 3 # e\n",
+    "lists": VERIFY + "match = [ff15::]/16:6000-6010, ether:0x88b8 239.2.2.2\n",
+    "quotes": SIGN.replace("k.key", '"k.key"'),
+    "percent": VERIFY + "junk_budget = 5%\nverify_budget = 50 %\n",
+    "pace": VERIFY + "pace = yes\nhold = 30ms\n",
+    "ptp watched": VERIFY + "action = monitor\nmatch = ether:0x88f7\nmatch = 224.0.1.129:319\n",
+    "same group, other port": VERIFY + VERIFY.replace(" a]", " b]").replace("5000", "5001"),
+    "daemon": "[daemon]\nmetrics = [::1]:9000\nring = 3M\nworkers = 16\ngso = no\n",
+    "longest line": "#" * 4096 + "\n",
+    "most rules": many(1024),
+    "most interfaces": many(128, "cs-absent{}"),
+}
+
+BAD = {
+    "unknown key": (SIGN + "perod = 1ms\n", 5, '"perod"'),
+    "key of another role": (SIGN + "hold = 1s\n", 5, '"hold"'),
+    "bad duration": (SIGN + "period = soon\n", 5, '"soon"'),
+    "out of range": (SIGN + "repeat = 9\n", 5, "9"),
+    "bad choice": (VERIFY + "action = enfroce\n", 5, '"enfroce"'),
+    "bad match": (VERIFY + "match = 239.1.1:5000\n", 5, "239.1.1"),
+    "twice": (SIGN + "key = k.key\n", 5, "twice"),
+    "empty value": (VERIFY + "hold =\n", 5, "no value"),
+    "no equals": (VERIFY + "match 239.1.1.1:5000\n", 5, "KEY = VALUE"),
+    "no section": ("hold = 1s\n", 1, "before any section"),
+    "unknown section": ("[verfy a]\n", 1, "[verfy a]"),
+    "no name": ("[sign]\n", 1, "needs a name"),
+    "bad name": ("[sign ../a]\n", 1, "../a"),
+    "open heading": ("[sign a\n", 1, "heading"),
+    "empty section": (SIGN + "[verify b]\n", 5, "has no interface"),
+    "repeated section": (SIGN + SIGN, 5, "also at line 1"),
+    "no match": ("[verify a]\ninterface = x\ntrust = k.pub\n", 1, "has no match"),
+    "two interfaces": ("[sign a]\ninterface = eth0 eth1\n", 2, '"eth0 eth1"'),
+    "overlap": (VERIFY + VERIFY.replace(" a]", " b]").replace("0/24:5000", "7"), 7, "overlaps"),
+    "ptp held": (VERIFY + "match = 224.0.1.129:320\n", 5, "PTP"),
+    "ptp changed": (SIGN + "carry = inline\nmatch = ether:0x88f7\n", 6, "PTP"),
+    "missing key file": (SIGN.replace("k.key", "gone.key"), 4, "gone.key"),
+    "public for secret": (SIGN.replace("k.key", "k.pub"), 4, "k.pub"),
+    "missing trust": (VERIFY + "trust = gone\n", 5, "gone"),
+    "pace past hold": (VERIFY + "pace = 1s\n", 1, "longer than hold"),
+    "metrics": ("[daemon]\nmetrics = 127.0.0.1\n", 2, '"127.0.0.1"'),
+    "audit alone": ("[daemon]\naudit = a.log\n", 2, "audit_key"),
+    "long socket": (f"[daemon]\ncontrol = /{'x' * 107}\n", 2, "107"),
+    "terminal codes": (SIGN + "carry = \x1b[2J\n", 5, "\\x1b[2J"),
+    "long line": ("#" * 4097 + "\n", 1, "4096"),
+    "too many rules": (many(1025), 4097, "1024"),
+    "too many interfaces": (many(129, "cs-absent{}"), 513, "128"),
+    "too many matches": (VERIFY + "match = 239.9.9.9\n" * 16384, 16388, "16384"),
+    "too many files": (VERIFY + "trust = k.pub\n" * 256, 260, "256"),
+    "bad input": ("[sensors s]\ntrust = k.pub\ninput = udp:nowhere\n", 3, "nowhere"),
+}
+
+
+@pytest.mark.parametrize("name", GOOD)
+def test_accepted(check, name):
+    assert "valid" in check(GOOD[name]).stdout
+
+
+@pytest.mark.parametrize("name", BAD)
+def test_refused_in_one_line_with_the_place_and_the_value(check, name):
+    text, line, complaint = BAD[name]
+    (message,) = check(text, status=2).stderr.splitlines()
+    assert f"c.conf:{line}: " in message
+    assert complaint in message
+
+
+def test_other_encodings_and_huge_files_are_named(check):
+    assert "UTF-16" in check(SIGN.encode("utf-16"), status=2).stderr
+    assert "c.conf" in check("\n" * ((4 << 20) + 1), status=2).stderr
+
+
+def test_a_key_is_found_among_the_credentials(check, tmp_path):
+    (tmp_path / "credentials").mkdir()
+    (tmp_path / "k.key").rename(tmp_path / "credentials/keys_k.key")
+    check(SIGN, status=2)
+    check(SIGN, env={"CREDENTIALS_DIRECTORY": str(tmp_path / "credentials")})
+
+
+def test_checking_writes_nothing(check, tmp_path):
+    check(f"[daemon]\nstate = {tmp_path}/state\n" + SIGN + VERIFY)
+    assert not (tmp_path / "state").exists()
+
+
+def test_the_example_is_valid_as_shipped_and_uncommented(check):
+    text = (ROOT / "daemon/castsign.conf").read_text()
+    assert "0 rules" in check(text).stdout
+    text = re.sub(r"^#(?=[a-z\[])", "", text, flags=re.M).replace("= eth", "= cs-absent")
+    text = text.replace("headend.key", "k.key").replace("/etc/castsign/trusted", "k.pub")
+    assert "2 rules" in check(text).stdout
+
+
+def test_every_key_and_metric_is_documented():
+    def names(source):
+        return set(re.findall(r'^    \{"(\w+)",', (ROOT / "daemon" / source).read_text(), re.M))
+
+    keys, metrics = names("config_keys.c"), names("metrics.c")
+    reference, guide = (
+        (ROOT / "docs" / name).read_text() for name in ("configuration.md", "operations.md")
+    )
+    assert len(keys) > 30 and len(metrics) > 20
+    assert not {key for key in keys if f"`{key}`" not in reference}
+    assert not {name for name in metrics if f"`{name}`" not in guide}
+    alerts = (ROOT / "daemon/prometheus/alerts.yml").read_text()
+    assert set(re.findall(r"castsign_(\w+)", alerts)) <= metrics | {"datagrams_total"}
+
+
+def test_the_alert_rules_fire(require):
+    require(shutil.which("promtool"), "promtool")
+    subprocess.run(
+        ["promtool", "test", "rules", ROOT / "daemon/prometheus/alerts_test.yml"], check=True
+    )
+
+
+def test_the_unit_is_hardened(require, build):
+    require(shutil.which("systemd-analyze"), "systemd-analyze")
+    unit = build / "daemon/castsignd.service"
+    command = ["systemd-analyze", "security", "--offline=true", "--threshold=25", unit]
+    subprocess.run(command, check=True, capture_output=True)
