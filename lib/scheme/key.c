@@ -34,12 +34,24 @@ static struct cs_key *key_new(const struct cs_scheme *scheme, struct cs_error *e
     return key;
 }
 
+static void key_free(struct cs_key *key)
+{
+    if (key->release)
+        key->release(key);
+    if (key->scheme->close)
+        key->scheme->close(key);
+    cs_secret_free(key->secret_material);
+    free(key->public_material);
+    free(key->scopes);
+    free(key);
+}
+
 /* Opens a key whose material was set with this result, or else frees it. */
 static struct cs_key *key_finish(struct cs_key *key, int result, struct cs_error *error)
 {
     if (result == 0 && key->scheme->open(key, error) == 0)
         return key;
-    cs_key_unref(key);
+    key_free(key);
     return NULL;
 }
 
@@ -116,16 +128,8 @@ struct cs_key *cs_key_ref(struct cs_key *key)
 
 void cs_key_unref(struct cs_key *key)
 {
-    if (!key || --key->references)
-        return;
-    if (key->release)
-        key->release(key);
-    if (key->scheme->close)
-        key->scheme->close(key);
-    cs_secret_free(key->secret_material);
-    free(key->public_material);
-    free(key->scopes);
-    free(key);
+    if (key && --key->references == 0)
+        key_free(key);
 }
 
 const uint8_t *cs_key_id(const struct cs_key *key)

@@ -115,7 +115,7 @@ void cs_held_end(struct cs_verifier *verifier, struct cs_held *held, enum cs_cou
     if (held->state == CS_HELD_READY) {
         cs_order_release(verifier, held->flow, held);
     } else if (held->state != CS_HELD_GONE) {
-        if (held->awaited && held->flow) /* the total counts the query, once */
+        if (held->awaited && held->state != CS_HELD_MANIFEST) /* the total counts the query, once */
             held->flow->entry.counters.count[CS_ORACLE_FAILURES] += verdict != CS_OVERRUN;
         cs_held_detach(verifier, held);
         if (held->state != CS_HELD_MANIFEST)

@@ -13,7 +13,7 @@ bool cs_loan_add(struct cs_pending *pending, const struct cs_held *held)
         last->count++;
         return true;
     }
-    if (pending->loan_count == pending->loan_capacity) {
+    if (!pending->loans || pending->loan_count == pending->loan_capacity) {
         size_t capacity = 2 * pending->loan_capacity + 2;
         struct cs_loan *loans = reallocarray(pending->loans, capacity, sizeof *loans);
         if (!loans)

@@ -103,7 +103,6 @@ static void release(struct cs_verifier *verifier, struct cs_held *held)
     cs_list_remove(&flow->ready, &held->link);
     cs_deliver(verifier, held, late);
     cs_block_unref(verifier, held->block);
-    held->block = NULL;
 }
 
 static void set_deadline(struct cs_verifier *verifier, struct cs_verifier_flow *flow,

@@ -166,7 +166,8 @@ void cs_verifier_free(struct cs_verifier *verifier)
     if (!verifier)
         return;
     for (struct cs_held *held = NULL; (held = cs_queue_next(&verifier->held, held));)
-        cs_block_unref(verifier, held->block);
+        if (held->state == CS_HELD_READY)
+            cs_block_unref(verifier, held->block);
     for (struct cs_expected *leaf = NULL; (leaf = cs_queue_next(&verifier->expected, leaf));)
         cs_block_unref(verifier, leaf->block);
     cs_blocks_free(verifier);

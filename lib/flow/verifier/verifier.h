@@ -150,7 +150,7 @@ struct cs_held {
     struct cs_link bucket, waiter;
     struct cs_pending *awaited;
     struct cs_verifier_flow *flow;
-    struct cs_block *block;
+    struct cs_block *block; /* while it is ready */
     uint8_t state, label;
     bool indexed, by_trailer;
     uint32_t data_size;          /* the payload without its trailer */
@@ -252,7 +252,7 @@ static inline void cs_block_use(struct cs_block *block, uint32_t leaf)
 struct cs_verifier_flow *cs_verifier_find_flow(struct cs_verifier *verifier,
                                                const struct cs_flow *flow);
 /* Finds or adds. Adding may end the holds of another flow, but not of fresh datagrams. */
-struct cs_verifier_flow *cs_verifier_flow(struct cs_verifier *verifier, const struct cs_flow *flow);
+struct cs_verifier_flow *cs_verifier_flow(struct cs_verifier *verifier, const struct cs_flow *name);
 void cs_verifier_event(struct cs_verifier *verifier, struct cs_event event, const char *text);
 /* Whether the rule trusts this signer now, and if `flow` is given, for that flow. */
 struct cs_key *cs_verifier_key(const struct cs_verifier *verifier, const struct cs_header *header,
