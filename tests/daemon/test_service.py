@@ -1,4 +1,4 @@
-"""The daemon's own machinery: match tables, workers, the control socket and the audit log."""
+"""The daemon's own machinery: match tables, workers and the control socket."""
 
 import json
 import random

@@ -1,0 +1,43 @@
+"""`systemctl restart`, with the shipped unit under a real systemd, while traffic flows."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from network.daemon import sign, verify
+from network.host import wait_for
+from network.test_systemd import Container, write
+from network.traffic import meanwhile, numbered
+
+
+@pytest.mark.parametrize(
+    ("end", "carry"), [("verify", "manifest"), ("sign", "manifest"), ("sign", "inline")]
+)
+def test_a_restart_loses_nothing_and_lets_nothing_through(lab, end, carry):
+    sender, receiver, stranger = lab.lan("sender", "receiver", "stranger")
+    key = lab.key()
+    container = Container(lab, sender if end == "sign" else receiver)
+    if end == "sign":
+        shutil.copy(f"{key}.key", container.etc / "keys")
+        rule = sign(Path(key.name), carry=carry)
+        lab.daemon(receiver, verify(key, hold="5s"))
+    else:
+        shutil.copy(f"{key}.pub", container.etc)
+        rule = verify(Path(key.name))
+        lab.daemon(sender, sign(key, period="100ms"))  # so that packets are held at the stop
+    write(container.etc / "castsign.conf", rule)
+    container.boot()
+    container.run("systemctl start castsignd")
+
+    sink, payloads = receiver.sink(), numbered(100000)
+    with (
+        meanwhile(sender.source(), payloads, 1000) as sent,
+        meanwhile(stranger.source(), numbered(100000, label="junk"), 100),
+    ):
+        for _ in range(2):
+            enough = sent() + 250
+            wait_for(lambda enough=enough: sent() > enough, "traffic")
+            container.run("systemctl restart castsignd")
+    assert sink.take(sent()) == payloads[: sent()]
+    assert container.show("NFileDescriptorStore") == "0"
