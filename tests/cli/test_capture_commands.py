@@ -281,6 +281,21 @@ def test_bad_usage_is_named(desk, arguments, message):
     assert message in desk.refusal(*arguments.split())
 
 
+@pytest.mark.parametrize("scheme", ["--scheme=uov", "--scheme=effs --bits=2048 --levels=2"])
+def test_partial_checks(desk, scheme):
+    desk("keygen", "--force", *scheme.split(), "k")
+    original = pcap(stream(30))
+    signed = desk.sign(original)
+    assert desk.verify(signed, "--min-bits=64", "--no-finish") == {"provisional": 30}
+    assert desk.verify(signed, "--min-bits=64") == {"verified": 30}
+    assert desk.clean == original
+
+
+def test_a_log_key_cannot_sign_flows(desk):
+    desk("keygen", "--scheme=core", "log")
+    assert "cannot sign flows" in desk.refusal("sign", "-k", "log.key", "in", "-o", "out")
+
+
 def test_pipes(desk):
     original = pcap(stream(30))
     signed = desk("sign", "-k", "k.key", "-", "-o", "-", input=original).stdout

@@ -115,6 +115,53 @@ def test_a_source_specific_join_hears_only_that_source(lab, group, source):
     assert receiver.totals["received"] == 1
 
 
+def test_another_port_of_the_group_is_not_counted(lab):
+    (a, b), key = lab.pair(), lab.key()
+    receiver = Receiver(lab, b, key, "--count=1")
+    send(lab, a, key, b"theirs\n", address="239.1.1.1:5001")
+    send(lab, a, key, b"ours\n")
+    assert receiver.result() == b"ours\n"
+    assert len(json.loads(receiver.report.read_text())["flows"]) == 1
+
+
+def test_what_the_kernel_drops_counts_as_overrun(lab):
+    (a, b), key = lab.pair(), lab.key()
+    receiver = Receiver(lab, b, key, "--timeout=1h")
+    receiver.process.send_signal(signal.SIGSTOP)
+    send(lab, a, key, bytes(40_000_000), "--size=8000")
+    receiver.process.send_signal(signal.SIGCONT)
+    wait_for(receiver.output.read_bytes, "the datagrams that had room")
+    receiver.process.terminate()
+    receiver.result(status=1)
+    assert receiver.totals["overrun"] > 0
+    assert "rmem_max" in receiver.log.read_text()
+
+
+def test_recv_asks_an_oracle(lab, castsign):
+    a, b = lab.pair()
+    castsign("fleet", "init", "plant", cwd=lab.folder)
+    master, oracle = lab.folder / "plant.master", lab.folder / "oracle"
+    castsign("fleet", "enroll", "--master", master, "--scheme=pq-hases", "pump", cwd=lab.folder)
+    serve = lab.castsign, "oracle", "serve", "--master", master, "--listen", oracle
+    assert b"listening" in b.spawn(*serve, stderr=subprocess.PIPE).stderr.readline()
+    receiver = Receiver(lab, b, master, "--oracle", oracle, "--json", "--count=2")
+    for line in LINES[:2]:
+        send(lab, a, lab.folder / "pump", line)
+    lines = [json.loads(line) for line in receiver.result().splitlines()]
+    assert [(line["device"], line["text"].encode()) for line in lines] == [
+        ("pump", line) for line in LINES[:2]
+    ]
+
+
+def test_recv_marks_provisional_datagrams(lab):
+    (a, b), key = lab.pair(), lab.key("k", "--scheme=uov")
+    receiver = Receiver(lab, b, key, "--min-bits=64", "--no-finish", "--json", "--count=1")
+    send(lab, a, key, b"soon\n")
+    line = json.loads(receiver.result())
+    assert (line["verdict"], line["text"]) == ("provisional", "soon\n")
+    assert line["bits"] >= 64
+
+
 def test_a_receiver_that_stalls_past_its_hold_loses_nothing(lab):
     (a, b), key = lab.pair(), lab.key()
     receiver = Receiver(lab, b, key, "--count=50", "--max-age=1s")

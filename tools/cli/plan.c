@@ -70,12 +70,12 @@ static int parse(struct plan *plan, int argc, char **argv)
         else
             status = cli_signing_take(&plan->signing, option, optarg);
     }
+    plan->playback.input = optind < argc ? argv[optind] : "";
     if (!status && argc - optind != 1)
         return cli_fail("plan takes one interface or capture file; see --help");
     bool given = plan->playback.match_count;
     for (size_t i = 0; !status && !given && i < CS_COUNT(usual); i++)
         status = cli_playback_match(&plan->playback, usual[i]);
-    plan->playback.input = argv[optind];
     plan->signing.rule.matches = plan->playback.matches;
     plan->signing.rule.match_count = plan->playback.match_count;
     return status;

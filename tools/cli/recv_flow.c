@@ -19,6 +19,7 @@ enum {
 struct receiver {
     struct cli_recv *recv;
     struct cli_listener *listener;
+    struct cs_match match;
     FILE *out;
     struct cs_time now;
     uint64_t delivered, last_delivery;
@@ -193,6 +194,12 @@ static int open_receiver(struct receiver *receiver)
     struct cli_recv *recv = receiver->recv;
     bool to_file = recv->output && strcmp(recv->output, "-") != 0;
 
+    /* Manifests may list the group's other ports too, whose packets would count as lost. */
+    struct cs_flow flow = cli_flow_between(&recv->listen.address, &recv->listen.address);
+    receiver->match = (struct cs_match){
+        .kind = flow.kind, .first_port = flow.destination_port, .last_port = flow.destination_port};
+    recv->verifying.options.matches = &receiver->match;
+    recv->verifying.options.match_count = 1;
     recv->verifying.event = on_event;
     recv->verifying.options.skip_checksums = true;
     if (cli_verifying_open(&recv->verifying, on_output, receiver))

@@ -20,7 +20,7 @@ struct cli_survey *cli_survey_new(struct cs_key *key, const struct cs_sign_rule 
 void cli_survey_free(struct cli_survey *survey);
 
 /* These take the survey, and fit a struct cli_engine. */
-void cli_survey_push(void *user, const struct cs_frame *frame, struct cs_time now);
+void cli_survey_push(void *user, const struct cs_frame *given, struct cs_time now);
 void cli_survey_tick(void *user, struct cs_time now);
 uint64_t cli_survey_next_deadline(void *user);
 void cli_survey_finish(void *user, struct cs_time now);
