@@ -12,7 +12,8 @@ endforeach
 # The pages take in each program's --help, so the programs must be able to run here.
 scdoc = find_program('scdoc', native: true, required: false)
 if scdoc.found() and not meson.is_cross_build()
-  pages = {'castsign.1': castsign_cli, 'castsignd.8': castsignd}
+  pages = {'castsign.1': castsign_cli, 'castsignd.8': castsignd,
+           'castsign.conf.5': files('configuration.md')}
   foreach page, source : pages
     custom_target(page, input: ['man/build.py', 'man' / page + '.scd'], output: page, capture: true,
                   command: [find_program('python3'), '@INPUT0@', scdoc, '@INPUT1@', source],

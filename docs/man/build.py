@@ -65,7 +65,7 @@ def table(lines: list[str]) -> Iterator[str]:
         others = [i for i in range(1, len(row)) if i != widest and row[i]]
         cells = [row[widest], *(f"{rows[0][i].capitalize()}: {row[i]}" for i in others)]
         texts = (inline(cell.replace("\\|", "|")) for cell in cells if cell)
-        yield f"*{inline(row[0], '')}*\n\t" + "++\n\t".join(texts)
+        yield f"*{inline(row[0], '')}*\n\t" + "\n\n\t".join(texts)
 
 
 def from_markdown(text: str) -> Iterator[str]:

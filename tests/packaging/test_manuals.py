@@ -82,3 +82,10 @@ def test_completion_offers_every_command_and_flag(castsign, castsignd, helps):
     assert complete(castsign.path, "keygen", "--scheme", "e") == {"ed25519", "effs"}
     assert complete(castsign.path, "nonsense", "") == set()
     assert complete(castsignd.path, "--ch") == {"--check"}
+
+
+def test_the_config_page_has_every_key(build):
+    source = (ROOT / "daemon/config_keys.c").read_text()
+    keys = set(re.findall(r'\{"(\w+)", (?:DAEMON|SIGN|VERIFY|SENSORS)', source))
+    terms = re.findall(r"^ {7}(\w+(?:, \w+)*)$", page(build, "castsign.conf.5"), re.MULTILINE)
+    assert "guard_port" in keys and keys <= set(", ".join(terms).split(", "))

@@ -147,7 +147,13 @@ def test_python_reads_key_files_as_people_save_them(castsign, tmp_path):
     text = (tmp_path / "k.pub").read_text()
     (tmp_path / "dos.pub").write_text(text, encoding="utf-8-sig", newline="\r\n")
     assert cs.load_key(tmp_path / "dos.pub") == key
-    for bad in "", text + "!new: 1\n", text.replace(key.id.hex(), "0" * 32), text + "#" * 2**20:
+    for bad in (
+        "",
+        text + "!new: 1\n",
+        text.replace("scope:", "scpoe:"),
+        text.replace(key.id.hex(), "0" * 32),
+        text + "#" * 2**20,
+    ):
         (tmp_path / "bad.pub").write_text(bad)
         with pytest.raises(cs.KeyFileError, match=r"bad\.pub"):
             cs.load_key(tmp_path / "bad.pub")

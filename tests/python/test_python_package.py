@@ -157,3 +157,20 @@ def test_the_readme_crafts_what_it_says(capsys):
     readme = (Path(cs.__file__).parent.parent / "README.md").read_text()
     exec(re.findall(r"```python\n(.*?)```", readme, re.DOTALL)[1], {})
     assert capsys.readouterr().out == "['verified', 'verified']\n['forged', 'forged']\n"
+
+
+@pytest.mark.parametrize("name", ["ed25519", "effs-3072", "effs-4096x2", "effs-2048x4", "uov"])
+def test_golden_signatures(golden, name):
+    case = json.loads((golden / f"schemes/{name}.json").read_text())
+    public, message, signature = (
+        bytes.fromhex(case[k]) for k in ("public", "message", "signature")
+    )
+    key = cs.Key(case["scheme"], public)
+    header = cs.Header(key.scheme_id, key.id, 0, 0, None, 1)
+    assert key.verify(header, message, signature)
+    assert not key.verify(header, message + b"!", signature)
+    if key.scheme == "effs":
+        size = int.from_bytes(public[:2]) // 8
+        n, y = int.from_bytes(public[4 : 4 + size]), int.from_bytes(signature[-size:])
+        for other in 0, n, n - y:
+            assert not key.verify(header, message, signature[:-size] + other.to_bytes(size))

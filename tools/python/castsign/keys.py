@@ -1,6 +1,7 @@
 """Key files, and what a key may sign for."""
 
 import base64
+import difflib
 import fnmatch
 import ipaddress
 import os
@@ -16,6 +17,7 @@ from .tree import tagged_hash
 from .wire import ETHERNET, HASES, SCHEMES, Flow, Header
 
 KEY_FILE_MAX = 1 << 20
+_LIMITS = "scope", "not-before", "not-after"  # to skip a misspelt one would lift it
 
 
 class KeyFileError(ValueError):
@@ -56,7 +58,7 @@ class Scope:
 
     @classmethod
     def parse(cls, text: str) -> "Scope":
-        parts = dict(word.partition("=")[::2] for word in text.split())
+        parts = dict(word.partition("=")[::2] for word in text.replace(",", " ").split())
         if not parts or not parts.keys() <= {"source", "destination", "device"}:
             raise ValueError(f"{text!r} is not a scope")
         ends = (
@@ -136,14 +138,17 @@ class Key:
 def _read_fields(text: str) -> dict[str, list[str]]:
     lines = (line.strip() for line in text.splitlines())
     first, *rest = [line for line in lines if line and not line.startswith("#")] or [""]
-    if first not in ("castsign public key 1", "castsign secret key 1"):
+    if first.lower() not in ("castsign public key 1", "castsign secret key 1"):
         raise ValueError("not a castsign key file of version 1")
     fields: dict[str, list[str]] = defaultdict(list)
     for line in rest:
         name, colon, value = line.partition(":")
         if not colon or name.startswith("!"):
             raise ValueError("a line is not `field: value`, or has an unknown critical field")
-        fields[name.strip().lower()].append(value.strip())
+        name = name.strip().lower().replace("_", "-")
+        if name not in _LIMITS and (meant := difflib.get_close_matches(name, _LIMITS, cutoff=0.8)):
+            raise ValueError(f"unknown field {name!r}; is it {meant[0]!r}?")
+        fields[name].append(value.strip())
     return fields
 
 
