@@ -312,7 +312,8 @@ int cs_log_store_open(struct cs_log_store *store, const char *path, const char *
 
 int cs_log_store_rotate(struct cs_log_store *store, struct cs_error *error)
 {
-    int result = move_aside(store, false, error);
+    bool moved_already = access(store->proof_path, F_OK) && errno == ENOENT;
+    int result = moved_already ? 0 : move_aside(store, false, error);
 
     close_files(store);
     return result ? result : open_files(store, false, error);

@@ -119,8 +119,22 @@ def test_sighup_rotates_at_the_end_of_a_line(kept):
     assert kept.verify("--strict")["sealed_lines"] == 42
 
 
-def test_append_stops_when_another_program_cuts_the_log(kept):
+def test_sighup_after_both_files_were_moved(kept):
     with kept.running() as process:
+        kept.feed(process, [b"before\n"])
+        kept.log.rename(kept.folder / "old")
+        kept.proof.rename(kept.folder / "old.proof")
+        process.send_signal(signal.SIGHUP)
+        wait_for(kept.proof.exists)
+        process.stdin.write(b"after\n")
+        process.stdin.close()
+        assert process.wait() == 0
+    assert kept.log.read_bytes() == b"after\n"
+    assert kept.verify("--strict", "old")["sealed_lines"] == 42
+
+
+def test_append_stops_when_another_program_cuts_the_log(kept):
+    with kept.running("--period", "1h", "--seal", "1h") as process:
         kept.feed(process, [b"seen\n"])
         kept.log.write_bytes(b"")
         process.stdin.close()
