@@ -56,10 +56,11 @@ TARGET static inline vector drain(vector (*buckets)[PER_STRIP], size_t place)
     }
 #pragma GCC unroll 4
     for (int bit = 3; bit >= 0; bit--) {
+        const int half = 1 << bit;
 #pragma GCC unroll 8
-        for (int a = 0; a < 1 << bit; a++) {
-            parts[bit] ^= sums[a + (1 << bit)];
-            sums[a] ^= sums[a + (1 << bit)];
+        for (int a = 0; a < half; a++) {
+            parts[bit] ^= sums[a + half];
+            sums[a] ^= sums[a + half];
         }
     }
     return join(parts);
