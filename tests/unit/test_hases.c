@@ -6,7 +6,7 @@
 #include "hases_support.h"
 
 #define EACH_SCHEME(scheme)                                                                        \
-    for (uint8_t scheme = CS_SCHEME_PQ_HASES; (scheme) <= CS_SCHEME_HY_HASES; (scheme)++)
+    for (uint8_t scheme = CS_SCHEME_PQ_HASES; (scheme) != CS_SCHEME_HY_HASES + 1; (scheme)++)
 
 static struct cs_key *master, *other_master;
 

@@ -1,5 +1,6 @@
 /* Everything is checked first, then the roster is stored, and only then does a key exist. */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -21,6 +22,8 @@ static const char usage[] =
     "      --csv FILE     a device a row, with the columns device, scheme and depth\n"
     "      --reissue      give devices that are enrolled their next generation\n"
     "  -o, --out DIR      where the keys go (default: here)\n";
+
+#define BULK_KEYS 64
 
 struct job {
     const char *master, *csv, *folder;
@@ -169,18 +172,60 @@ static int record(struct job *job, size_t count)
     return cli_fleet_save(&job->fleet);
 }
 
+/* Two syncs for each key would make a large list take hours, so these share one at the end. A key
+ * that a power cut tears fails its checksum, and is reissued like one that was never written. */
+static int save_unsynced(const char *path, const struct cs_key *key, struct cs_error *error)
+{
+    size_t size;
+    char *text = cs_keyfile_format(&size, key, CS_KEY_SECRET, error);
+
+    if (!text)
+        return -ENOMEM;
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    ssize_t written = fd < 0 ? -1 : write(fd, text, size);
+    int code = written < 0 ? errno : ENOSPC;
+    if (fd >= 0 && close(fd))
+        code = errno;
+    else if (written == (ssize_t)size)
+        code = 0;
+    if (code && fd >= 0)
+        unlink(path);
+    cs_secret_free(text);
+    return code ? cs_fail(error, EIO, "%s: %s", path, strerror(code)) : 0;
+}
+
+static int write_key(const struct job *job, const struct cs_member *member, struct cs_error *error)
+{
+    struct cs_key *key = cs_device_key_issue(job->fleet.master, &member->id, error);
+    char path[PATH_MAX];
+
+    if (!key)
+        return -EINVAL;
+    key_path(path, job, member);
+    int result = job->list.count >= BULK_KEYS
+                     ? save_unsynced(path, key, error)
+                     : cs_keyfile_save(path, key, CS_KEY_SECRET, false, error);
+    cs_key_unref(key);
+    return result;
+}
+
+static int sync_keys(const char *folder)
+{
+    int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int status = fd < 0 || syncfs(fd) ? cli_fail("%s: %s", folder, strerror(errno)) : CLI_OK;
+
+    if (fd >= 0)
+        close(fd);
+    return status;
+}
+
 static int write_keys(struct job *job)
 {
-    char path[PATH_MAX];
     struct cs_error error;
 
     for (size_t i = 0; i < job->list.count; i++) {
         const struct cs_hases_id *id = &job->list.members[i].id;
-        struct cs_key *key = cs_device_key_issue(job->fleet.master, id, &error);
-        key_path(path, job, &job->list.members[i]);
-        int result = key ? cs_keyfile_save(path, key, CS_KEY_SECRET, false, &error) : -EINVAL;
-        cs_key_unref(key);
-        if (result) {
+        if (write_key(job, &job->list.members[i], &error)) {
             /* This key may have reached the disk, so its generation stays spent. */
             cli_warn("%s", error.text);
             if (record(job, i + 1) == CLI_OK)
@@ -195,6 +240,8 @@ static int write_keys(struct job *job)
                    cs_scheme_by_id(id->scheme)->name, id->device.generation, id->depth);
     }
     cli_progress_end();
+    if (job->list.count >= BULK_KEYS && sync_keys(job->folder ? job->folder : "."))
+        return CLI_USAGE;
     if (job->csv)
         printf("devices enrolled: %zu\n", job->list.count);
     return CLI_OK;

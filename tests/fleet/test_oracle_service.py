@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import resource
+import shutil
 import signal
 import socket
 import ssl
@@ -12,6 +13,8 @@ import threading
 from pathlib import Path
 
 import pytest
+
+from network.test_systemd import Container
 
 from .fleet import HELLO, PACKETS, verdicts
 
@@ -91,6 +94,21 @@ def test_a_dead_oracles_socket_is_reused_but_nothing_else(fleet):
     assert fleet.public.is_file()
     first.stop(signal.SIGKILL)
     greeted(fleet.oracle(listen=first.address)).close()
+
+
+def test_it_listens_on_eight_addresses_and_no_more(fleet):
+    more = [f"--listen={fleet.folder}/socket{index}" for index in range(9)]
+    greeted(fleet.oracle(*more[:7])).close()
+    assert "more than 8" in fleet.run("oracle", "serve", *more, status=2).stderr
+
+
+@pytest.mark.slow
+def test_only_a_peer_that_never_greets_is_timed_out(fleet):
+    oracle = fleet.oracle()
+    with greeted(oracle) as client, connect(oracle) as stranger:
+        assert receive(stranger, 1) == b""
+        client.sendall(query())
+        assert len(receive(client, ANSWER_SIZE)) == ANSWER_SIZE
 
 
 def test_replicas_agree_on_a_long_pipeline(fleet):
@@ -276,3 +294,32 @@ def test_the_unit_is_valid(build, castsign, tmp_path, require):
     command = ["systemd-analyze", "verify", "--man=no", "--recursive-errors=no", unit]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr
+
+
+def test_the_unit_serves_other_users_as_a_user_of_its_own(lab, fleet, signed):
+    container = Container(lab, lab.host("server"))
+    shutil.copy(fleet.master, container.etc / "oracle.master")
+    for path in fleet.public, signed:
+        shutil.copy(path, container.etc)
+    container.boot()
+    container.run("systemctl start castsign-oracle")
+    container.run(
+        "setpriv --reuid 1000 --regid 1000 --clear-groups castsign verify"
+        " --trust /etc/castsign/plant.pub"
+        f" --oracle /run/castsign-oracle/socket /etc/castsign/{signed.name}"
+    )
+    pid = container.run("systemctl show --value --property MainPID castsign-oracle").strip()
+    assert "Uid:\t0\t" not in container.run(f"cat /proc/{pid}/status")
+    # The files of a process that cannot be dumped belong to root, whoever it runs as.
+    assert container.run(f"stat --format %u /proc/{pid}/mem") == "0\n"
+    container.run("systemctl stop castsign-oracle")
+    assert "=success" in container.run("systemctl show --property Result castsign-oracle")
+
+
+def test_the_sandbox_refuses_files_sockets_and_code(tmp_path):
+    root, probe = Path(__file__).parents[2], tmp_path / "probe"
+    sources = "tests/fleet/probe.c", "daemon/oracle/sandbox.c", "lib/scheme/error.c"
+    flags = "-D_GNU_SOURCE", '-DCS_VERSION=""', "-I.", "-Ilib", "-Ilib/include", "-lseccomp"
+    subprocess.run(["cc", *sources, *flags, "-o", probe], cwd=root, check=True)
+    output = subprocess.run([probe], capture_output=True, text=True, check=True).stdout
+    assert output == "free: 4 of 4 allowed\nconfined: 0 of 4 allowed\n"

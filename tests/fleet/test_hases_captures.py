@@ -133,6 +133,7 @@ def assert_unanswered(report, message, packets=PACKETS):
     assert report["totals"]["oracle_failures"] > 0
     assert report["totals"]["bad_proofs"] == 0
     assert message in report["messages"]
+    assert report["flows"][0]["device"]
 
 
 @pytest.mark.parametrize("carry", ["manifest", "inline"])

@@ -152,6 +152,15 @@ def test_a_bad_list_names_its_line_and_enrols_nobody(fleet, data, message):
     assert issued(fleet) == []
 
 
+def test_keys_written_in_bulk_are_private_and_sign(fleet):
+    enroll_csv(fleet, b"".join(b"d%d\n" % index for index in range(200)), "-s", "la-hases")
+    keys = list(fleet.folder.glob("*.key"))
+    assert len(keys) == len(fleet.members()) == 200
+    assert {key.stat().st_mode & 0o777 for key in keys} == {0o600}
+    report = fleet.verify(fleet.sign(fleet.folder / "d199.key"), "--oracle", fleet.oracle().address)
+    assert report["flows"][0]["device"] == "d199"
+
+
 def test_a_list_past_the_size_limit_is_refused(fleet):
     with (fleet.folder / "list.csv").open("wb") as file:
         file.truncate((256 << 20) + 1)
