@@ -1,3 +1,4 @@
+bench_sources = files('cli/bench/engines.c', 'cli/bench/rivals.c', 'cli/bench/run.c')
 cli_sources = run_command('sh', '-c', 'find cli -name "*.c" | sort', check: true).stdout().split()
 if fs.exists('cli/cli.c')
 castsign_cli = executable('castsign', cli_sources, install: true,

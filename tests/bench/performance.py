@@ -1,0 +1,258 @@
+"""Fills the tables of docs/performance.md. Each lies between <!-- NAME --> and <!-- end -->."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+
+from bench import path
+from bench.path import BUILD, CARRIERS, ROOT, Figures
+
+PAGE = ROOT / "docs/performance.md"
+CASTSIGN = BUILD / "tools/castsign"
+SCHEMES = "ed25519", "effs", "uov", "pq-hases", "la-hases", "hy-hases"
+BLOCKS = 1, 4, 16, 64, 256, 1024
+ROUNDS = 7
+
+
+def table(head: Iterable[object], rows: Iterable[Iterable[object]]) -> str:
+    lines = [[str(cell) for cell in row] for row in (head, *rows)]
+    lines.insert(1, ["---"] * len(lines[0]))
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def output(*command: object, **environment: str) -> Any:
+    words = [str(word) for word in command]
+    return json.loads(subprocess.check_output(words, env=os.environ | environment))
+
+
+@cache
+def engines(hashing: str = "", **options: object) -> Any:
+    flags = [f"--{name}={value}" for name, value in options.items()]
+    return output(CASTSIGN, "bench", "--json", *flags, CASTSIGN_HASH=hashing)
+
+
+def cost(result: Figures, name: str) -> str:
+    low, high = result["quartiles"][name]
+    return f"{result['ns_per_packet'][name]:,.0f} ({low:,.0f} to {high:,.0f})"
+
+
+def ratio(result: Figures, name: str, base: str = "hmac") -> float:
+    return float(result["ns_per_packet"][name] / result["ns_per_packet"][base])
+
+
+def spread(figure: Figures, digits: int = 2) -> str:
+    median, low, high = (f"{figure[name]:,.{digits}f}" for name in ("median", "min", "max"))
+    return f"{median} ({low} to {high})"
+
+
+def rivals() -> str:
+    result = output(BUILD / "tests/bench/bench_srtp")
+    names = {
+        "sign": "**castsign, signing**",
+        "verify": "**castsign, verifying**",
+        "hmac": "HMAC-SHA256 (OpenSSL)",
+        "gmac": "AES-128-GMAC (OpenSSL)",
+        "srtp": "libsrtp2, authentication only",
+        "floor": "Two-lane SHA-256 alone: the floor",
+        "sign_each": "Ed25519 per packet, signing",
+        "verify_each": "Ed25519 per packet, verifying",
+    }
+    rows = ((label, cost(result, n), f"{ratio(result, n):.2f}") for n, label in names.items())
+    return table(["", "ns a packet", "x HMAC"], rows)
+
+
+def variants() -> str:
+    results = [engines(hashing, rounds=51) for hashing in ("avx512", "sha-ni", "openssl")]
+    results.append(engines(carry="inline", size=1000, rounds=51))
+    rows = (
+        [r["hash"], r["carry"], r["size"]]
+        + [
+            f"{ratio(r, name, base):.2f}"
+            for base in ("hmac", "floor")
+            for name in ("sign", "verify")
+        ]
+        for r in results
+    )
+    head = "Sign, x HMAC", "Verify, x HMAC", "Sign, x floor", "Verify, x floor"
+    return table(["Hashing", "Carrier", "Bytes", *head], rows)
+
+
+def by_block(scheme: str, size: int) -> list[Figures]:
+    return [engines(scheme=scheme, size=size, block=block, rounds=5) for block in BLOCKS]
+
+
+def plot() -> None:
+    plt.rcParams.update({"svg.hashsalt": "castsign", "svg.fonttype": "none"})
+    figure, panels = plt.subplots(1, 2, figsize=(9, 3.6), sharey=True, layout="constrained")
+    for panel, name in zip(panels, ("sign", "verify"), strict=True):
+        for scheme in SCHEMES:
+            ratios = [ratio(result, name) for result in by_block(scheme, 1316)]
+            panel.loglog(BLOCKS, ratios, marker=".", label=scheme)
+        panel.axhline(1, color="black", linestyle=":", label="HMAC-SHA256")
+        panel.set(title=name, xlabel="packets in a block")
+        panel.set_xticks(BLOCKS, [str(block) for block in BLOCKS])
+        panel.minorticks_off()
+        panel.yaxis.set_major_formatter("{x:g}")
+    panels[0].set_ylabel("CPU per 1316-byte packet, x HMAC")
+    panels[1].legend(frameon=False, fontsize="small")
+    figure.savefig(PAGE.with_name("performance.svg"), metadata={"Date": None, "Creator": None})
+
+
+def blocks() -> str:
+    plot()
+    rows = (
+        [f"`{scheme}`", size]
+        + [f"{ratio(r, 'sign'):.1f} / {ratio(r, 'verify'):.1f}" for r in by_block(scheme, size)]
+        for size in (1316, 64)
+        for scheme in SCHEMES
+    )
+    return table(["Scheme", "Bytes", *BLOCKS], rows)
+
+
+def paper() -> str:
+    r = engines(size=1024, block=16, carry="inline")
+    rows = (
+        [name, cost(r, name), cost(r, f"{name}_each"), f"{ratio(r, f'{name}_each', name):.1f}x"]
+        for name in ("sign", "verify")
+    )
+    return table(["", "Blocks of 16, ns", "Each packet, ns", "Gain"], rows)
+
+
+def flow_cost() -> str:
+    rows = []
+    for each in 1, 4:
+        for flows in 10, 100, 10000:
+            result = engines(flows=flows, block=flows * each, scheme="pq-hases")
+            rows.append([f"{flows:,}", each, cost(result, "sign"), cost(result, "verify")])
+    return table(["Flows", "Packets per flow and block", "Sign, ns", "Verify, ns"], rows)
+
+
+@cache
+def whole_path() -> Figures:
+    return path.cpu(ROUNDS)
+
+
+def cpu() -> str:
+    paced, flat = whole_path()["paced_40000"], whole_path()["flat_out"]
+    rates = path.loss_free_rate(ROUNDS)
+    rows = (
+        [name]
+        + [
+            spread(run[name][figure])
+            for run in (paced, flat)
+            for figure in ("us_per_packet", "ratio")
+        ]
+        + [paced[name]["lost"] + flat[name]["lost"], f"{rates[name]:,}" if name in rates else ""]
+        for name in paced
+    )
+    head = "Paced, µs", "x plain", "Flat out, µs", "x plain", "Lost", "Loss-free packets/s"
+    return table(["Path", *head], rows)
+
+
+def delay() -> str:
+    results = path.delay(ROUNDS) | {f"bursts, {n}": r for n, r in path.bursts(3).items()}
+    rows = (
+        [name.replace("_", " "), *(spread(result[n]) for n in ("mean_ms", "p50_ms", "p99_ms"))]
+        for name, result in results.items()
+    )
+    return table(["Path", "Mean, ms", "Median, ms", "p99, ms"], rows)
+
+
+def idle() -> str:
+    rows = ([carry, r["signer"], r["verifier"]] for carry, r in path.idle(3).items())
+    return table(["Wake-ups a second, idle", "Signer", "Verifier"], rows)
+
+
+def flows() -> str:
+    rows = (
+        [f"{int(count):,}", r["signatures_per_second"], spread(r["daemons_us_per_packet"])]
+        + [r[name] for name in ("signer_peak_mib", "verifier_peak_mib", "lost")]
+        for count, r in path.flows(3).items()
+    )
+    head = "Signatures/s", "Both daemons, µs a packet", "Signer, MiB", "Verifier, MiB", "Lost"
+    return table(["Flows", *head], rows)
+
+
+def unmatched() -> str:
+    rows = (
+        [name.replace("_", " "), spread(r["us_per_packet"]), spread(r["ratio"], 3)]
+        for name, r in path.unmatched(ROUNDS).items()
+    )
+    return table(["Filters", "µs a packet", "x plain"], rows)
+
+
+def workers() -> str:
+    result = path.workers(ROUNDS)
+    row = spread(result["1"], 0), spread(result["2"], 0), spread(result["ratio"])
+    return table(["One worker, packets/s", "Two workers", "Ratio"], [row])
+
+
+def sizing() -> str:
+    costs = whole_path()["flat_out"]["manifest"]
+    rows = []
+    for gigabits in 10, 100:
+        rate = gigabits * 1e9 / 8 / (path.SIZE + 66)  # with all headers, preamble and gap
+        cores = (f"{rate * costs[n]['median'] / 1e6:.1f}" for n in ("signer_us", "verifier_us"))
+        rows.append([f"{gigabits} Gbit/s", f"{rate:,.0f}", *cores])
+    sensor = engines(scheme="pq-hases", size=32, block=1, carry="inline")["ns_per_packet"]["verify"]
+    rows.append(["A million sensors, a reading each 10 s", "100,000", "", f"{sensor / 1e4:.1f}"])
+    return table(["Load", "Packets/s", "Cores to sign", "Cores to verify"], rows)
+
+
+def overhead_of(capture: Path, carry: str, folder: Path) -> list[str]:
+    match = ["--match=ether:0x88ba"] if capture.stem == "made-sv" else []
+    signed = folder / "signed.pcap"
+    command = CASTSIGN, "sign", f"--key={folder}/k.key", f"--carry={carry}", *match, "--json"
+    totals = output(*command, capture, "-o", signed)["totals"]
+    return [
+        f"{totals['proof_bytes'] / totals['signed']:.0f}",
+        f"{totals['proof_bytes'] / totals['bytes']:.1%}",
+    ]
+
+
+def overhead() -> str:
+    if "CASTSIGN_SHARED" not in os.environ:
+        return ""
+    captures = sorted(Path(os.environ["CASTSIGN_SHARED"], "captures").glob("made-*"))
+    with tempfile.TemporaryDirectory() as name:
+        subprocess.run([CASTSIGN, "keygen", f"{name}/k"], check=True, capture_output=True)
+        rows = [
+            [capture.stem.removeprefix("made-")]
+            + [cell for carry in CARRIERS for cell in overhead_of(capture, carry, Path(name))]
+            for capture in captures
+        ]
+    return table(["Capture", "Manifest, bytes", "of payload", "Inline, bytes", "of payload"], rows)
+
+
+TABLES: dict[str, Callable[[], str]] = {
+    make.__name__: make
+    for group in (
+        (rivals, variants, blocks, paper, flow_cost, overhead),
+        (cpu, delay, idle, flows, unmatched, workers, sizing),
+    )
+    for make in group
+}
+
+
+def main() -> None:
+    if unknown := set(sys.argv[1:]) - set(TABLES):
+        sys.exit(f"no table {unknown.pop()!r}; there are: {', '.join(TABLES)}")
+    for name in sys.argv[1:] or TABLES:
+        text = TABLES[name]()
+        print(f"{name}\n{text or 'kept as it is'}", flush=True)
+        if text:
+            place = rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
+            PAGE.write_text(re.sub(place, f"\n{text}\n", PAGE.read_text(), flags=re.S))
+
+
+if __name__ == "__main__":
+    main()
