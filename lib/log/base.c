@@ -4,7 +4,7 @@
 #include <sodium.h>
 
 #include "core/secret.h"
-#include "scheme/log_tags.h"
+#include "core/tags.h"
 
 struct keys {
     uint8_t y[CS_SCALAR_SIZE], r[CS_SCALAR_SIZE];

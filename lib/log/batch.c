@@ -1,6 +1,6 @@
 #include "log/batch.h"
 
-#include "scheme/log_tags.h"
+#include "core/tags.h"
 
 void cs_log_batch_begin(struct cs_log_batch *batch)
 {

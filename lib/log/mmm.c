@@ -2,8 +2,8 @@
 
 #include <assert.h>
 
+#include "core/tags.h"
 #include "log/base.h"
-#include "scheme/log_tags.h"
 
 static size_t stored_levels(const struct cs_mmm *mmm)
 {

@@ -1,7 +1,7 @@
 #include "log/record.h"
 
+#include "core/tags.h"
 #include "scheme/error.h"
-#include "scheme/log_tags.h"
 
 static const uint8_t magic[8] = {0x89, 'c', 's', 'l', 'o', 'g', '\r', '\n'};
 

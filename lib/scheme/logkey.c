@@ -3,9 +3,9 @@
 #include <sodium.h>
 
 #include "core/secret.h"
+#include "core/tags.h"
 #include "scheme/error.h"
 #include "scheme/key.h"
-#include "scheme/log_tags.h"
 
 enum {
     VERSION = 1

@@ -211,10 +211,15 @@ def sizing() -> str:
 def overhead_of(capture: Path, carry: str, folder: Path) -> list[str]:
     match = ["--match=ether:0x88ba"] if capture.stem == "made-sv" else []
     signed = folder / "signed.pcap"
-    command = CASTSIGN, "sign", f"--key={folder}/k.key", f"--carry={carry}", *match, "--json"
-    totals = output(*command, capture, "-o", signed)["totals"]
+    options = f"--key={folder}/k.key", f"--carry={carry}", *match
+    subprocess.run(
+        [CASTSIGN, "sign", *options, capture, "-o", signed], check=True, capture_output=True
+    )
+    totals = output(CASTSIGN, "verify", f"--trust={folder}/k.pub", *match, "--json", signed)[
+        "totals"
+    ]
     return [
-        f"{totals['proof_bytes'] / totals['signed']:.0f}",
+        f"{totals['proof_bytes'] / totals['verified']:.0f}",
         f"{totals['proof_bytes'] / totals['bytes']:.1%}",
     ]
 

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <sodium.h>
 
-#include "core/hases/tags.h"
+#include "core/tags.h"
 #include "hases_support.h"
 
 #define EACH_SCHEME(scheme)                                                                        \

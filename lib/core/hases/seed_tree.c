@@ -1,6 +1,6 @@
 #include "core/hases/seed_tree.h"
 
-#include "core/hases/tags.h"
+#include "core/tags.h"
 
 static const uint8_t sides[2][2] = {{CS_TAG_SEED_CHILD, 0}, {CS_TAG_SEED_CHILD, 1}};
 

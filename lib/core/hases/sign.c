@@ -1,6 +1,6 @@
 #include "core/hases/sign.h"
 
-#include "core/hases/tags.h"
+#include "core/tags.h"
 
 /* Secrets hashed at once: enough to fill a large CPU's lanes, and little of a board's stack. */
 #define BATCH (SIZE_MAX > UINT32_MAX ? CS_PQ_GROUPS : 1)

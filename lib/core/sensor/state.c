@@ -1,7 +1,7 @@
 #include "core/sensor/state.h"
 
 #include "core/sensor/packet.h"
-#include "core/sensor/tags.h"
+#include "core/tags.h"
 
 bool cs_settings_id(struct cs_hases_id *id, const struct cs_settings *settings)
 {
@@ -37,8 +37,7 @@ void cs_store_seal(uint8_t *record, const struct cs_hases_signer *signer, uint64
     memcpy(compute_check(check, record, signer), check, CS_STORE_CHECK_SIZE);
 }
 
-bool cs_store_open(struct cs_seed_tree *tree, uint8_t *record,
-                    const struct cs_hases_signer *signer)
+bool cs_store_open(struct cs_seed_tree *tree, uint8_t *record, const struct cs_hases_signer *signer)
 {
     uint8_t check[CS_HASH_SIZE];
 

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "core/hases/tags.h"
+#include "core/tags.h"
 #include "scheme/error.h"
 
 static const uint8_t magic[] = {0xc5, 'S', 'G', 'X', 1};

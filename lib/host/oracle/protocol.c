@@ -1,6 +1,6 @@
 #include "host/oracle/protocol.h"
 
-#include "core/hases/tags.h"
+#include "core/tags.h"
 
 static const uint8_t magic[CS_HELLO_MAGIC_SIZE] = {0xc5, 'S', 'G', 'O', 1};
 

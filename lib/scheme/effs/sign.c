@@ -2,8 +2,8 @@
 #include <sodium.h>
 
 #include "core/secret.h"
+#include "core/tags.h"
 #include "scheme/effs/effs.h"
-#include "scheme/effs/tags.h"
 #include "scheme/error.h"
 
 enum {

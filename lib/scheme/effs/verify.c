@@ -1,6 +1,6 @@
 /* eFFS verification, a level at a time. Everything here is public. */
+#include "core/tags.h"
 #include "scheme/effs/effs.h"
-#include "scheme/effs/tags.h"
 
 enum {
     V_BITS = 16,

@@ -2,7 +2,7 @@
 
 #include <sodium.h>
 
-#include "core/hases/tags.h"
+#include "core/tags.h"
 #include "scheme/error.h"
 
 enum {

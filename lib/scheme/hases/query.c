@@ -2,7 +2,7 @@
 
 #include <sodium.h>
 
-#include "core/hases/tags.h"
+#include "core/tags.h"
 
 /* Nominal nanoseconds. A query is charged with the oracle's work and the round trip, so that the
  * budget for junk limits queries too. */
