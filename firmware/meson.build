@@ -59,3 +59,11 @@ else
   custom_target(input: elf, output: 'sensor.bin', command: extract + 'binary',
                 build_by_default: true)
 endif
+
+if board == 'mega2560'
+  simavr = dependency('simavr', native: true, required: false, include_type: 'system')
+  if simavr.found() and add_languages('c', native: true, required: false)
+    executable('simulate', folder / 'simulate.c', native: true, dependencies: simavr,
+               c_args: '-Wno-unused-parameter')
+  endif
+endif

@@ -1,4 +1,4 @@
-#include "app/datagram.h"
+#include "datagram.h"
 
 enum {
     IP_SIZE = 20,

@@ -2,7 +2,7 @@
 #ifndef CS_FIRMWARE_DATAGRAM_H
 #define CS_FIRMWARE_DATAGRAM_H
 
-#include "app/board.h"
+#include "board.h"
 
 #define DATAGRAM_HEADERS_SIZE (14 + 20 + 8)
 

@@ -1,4 +1,4 @@
-#include "app/store.h"
+#include "store.h"
 
 enum {
     CHUNK = 32,
@@ -98,7 +98,7 @@ static enum cs_fault lease(struct cs_seed_tree *run, const struct store *store, 
     if (tree.next < run->end)
         return CS_FAULT_STORE;
     if (!cs_seed_tree_lease(run, &tree, depth))
-        return CS_FAULT_EXHAUSTED;
+        return clear_others(store, slot) ? CS_FAULT_EXHAUSTED : CS_FAULT_STORE;
     cs_store_seal(store->record, store->signer, tree.next);
     if (replace(store, slot))
         return CS_FAULT_NONE;

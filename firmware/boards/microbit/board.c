@@ -1,5 +1,5 @@
-/* BBC micro:bit v1 (nRF51822): samples edge pin 0, sends on the USB serial port, and keeps its state
- * in flash. */
+/* BBC micro:bit v1 (nRF51822): samples edge pin 0, sends on the USB serial port, and keeps its
+ * state in flash. */
 #include "arm/cortex.h"
 
 #define CLOCK_CRYSTAL_START REGISTER(0x40000000)
@@ -120,7 +120,9 @@ void board_store_read(void *out, uint32_t offset, size_t size)
     memcpy(out, (const void *)(STORE + offset), size);
 }
 
-static void flash_operate(uint32_t mode, volatile uint32_t *target, uint32_t value)
+/* Kept whole and apart: the tests cut the power here. */
+__attribute__((noipa)) static void flash_operate(uint32_t mode, volatile uint32_t *target,
+                                                 uint32_t value)
 {
     NVMC_CONFIG = mode;
     while (!NVMC_READY)

@@ -39,12 +39,13 @@ bool cs_settings_id(struct cs_hases_id *id, const struct cs_settings *settings);
 #define CS_STORE_VERSION 1
 #define CS_STORE_SEEDS 9
 #define CS_STORE_CHECK_SIZE 16
-#define CS_STORE_RECORD_SIZE(depth) (CS_STORE_SEEDS + CS_SEED_TREE_SIZE(depth) + CS_STORE_CHECK_SIZE)
+#define CS_STORE_RECORD_SIZE(depth)                                                                \
+    (CS_STORE_SEEDS + CS_SEED_TREE_SIZE(depth) + CS_STORE_CHECK_SIZE)
 
 /* Completes a record whose seeds are in place. */
 void cs_store_seal(uint8_t *record, const struct cs_hases_signer *signer, uint64_t next);
 /* Points `tree` into a record, if it is valid. */
 bool cs_store_open(struct cs_seed_tree *tree, uint8_t *record,
-                    const struct cs_hases_signer *signer);
+                   const struct cs_hases_signer *signer);
 
 #endif

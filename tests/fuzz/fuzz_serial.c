@@ -1,0 +1,45 @@
+/* A serial line's bytes: frames, then what the gateway reads from a packet before the verifier. */
+#include <stdlib.h>
+
+#include "core/sensor/packet.h"
+#include "core/sensor/serial.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static struct cs_serial_reader reader;
+static int last_result;
+
+static void feed(uint8_t byte)
+{
+    last_result = cs_serial_read(&reader, byte);
+}
+
+static void read_packet(const uint8_t *packet, size_t size)
+{
+    struct cs_readings readings;
+    struct cs_proof proof;
+
+    cs_notice_read(packet, size);
+    if (cs_trailer_read(&proof, &size, packet, size) && cs_readings_read(&readings, packet, size) &&
+        readings.values + 4 * readings.count != packet + size)
+        abort();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    memset(&reader, 0, sizeof reader);
+    for (size_t i = 0; i < size; i++) {
+        feed(data[i]);
+        if (last_result > 0)
+            read_packet(reader.packet, (size_t)last_result);
+    }
+    read_packet(data, size);
+
+    /* Whatever came before, the next whole frame arrives. */
+    if (size == 0 || size > CS_SERIAL_PACKET_MAX)
+        return 0;
+    cs_serial_write(feed, data, size);
+    if (last_result != (int)size || memcmp(reader.packet, data, size) != 0)
+        abort();
+    return 0;
+}
