@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "cli.h"
+#include "fleet.h"
 #include "core/sensor/packet.h"
 #include "core/sensor/state.h"
 #include "host/file.h"
@@ -311,9 +311,7 @@ static int provision(struct result *result, struct cs_key *key, const struct req
     return CLI_OK;
 }
 
-CLI_COMMAND(fleet_provision);
-
-int cli_fleet_provision(int argc, char **argv)
+CLI_COMMAND(fleet_provision)
 {
     struct request request = {.interval = CS_SECOND, .batch = 1, .lease = 1024};
     struct cs_error error;

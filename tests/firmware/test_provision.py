@@ -1,0 +1,109 @@
+import shutil
+
+import pytest
+
+from firmware.rig import built
+from firmware.sensor_wire import epoch, read_image, unframe
+
+
+@pytest.fixture
+def provision(rig, castsign):
+    """Provisions the key porch.key, and returns what the command said."""
+    rig.enroll("porch")
+
+    def run(*options, status=2, image=None, board="mega2560"):
+        image = image or built(rig.build, board)
+        command = "fleet", "provision", "--key", "porch.key", image, "-o", "out.hex", *options
+        before = (rig.folder / "porch.key").read_bytes()
+        result = castsign(*command, cwd=rig.folder, status=status)
+        assert ((rig.folder / "porch.key").read_bytes() == before) == (status != 0)
+        return result.stderr
+
+    return run
+
+
+def test_a_key_goes_into_one_image(rig, provision):
+    assert "flash one board, once" in provision(status=0)
+    assert (rig.folder / "out.eep").stat().st_mode & 0o777 == 0o600
+    assert "in an image already" in provision("--force")
+    rig.run("fleet", "enroll", "-m", rig.master, "-s", "pq-hases", "--reissue", "porch")
+    assert "out.hex exists" in provision()
+    assert "already provisioned, for porch" in provision("-o", "new.hex", image="out.hex")
+    provision("--force", status=0)
+    assert rig.verify(rig.mega(rig.folder / "out.hex", 1).packets)[0]["generation"] == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--batch 33", "--batch"),
+        ("--lease 8192", "--lease"),
+        ("--lease 1000", "power of two"),
+        ("--interval 31d", "--interval"),
+        ("--to 239.1.1.1:5000", "go together"),
+        ("--to 192.0.2.1:5000 --address 192.0.2.2", "no ARP"),
+        ("--to 239.1.1.1:5000 --address 239.1.1.1", "not a host's"),
+        ("--to 239.1.1.1:5000 --address 192.0.2.2", "mega2560 has no Ethernet"),
+        ("--key fleet.master", "not a device's key"),
+        ("-o -", "not stdout"),
+        ("-o out.eep", "program's image"),
+        ("-o porch.key --force", "not an input"),
+        ("-o missing/out.hex", "missing"),
+    ],
+)
+def test_a_bad_request_keeps_the_key(provision, options, message):
+    assert message in provision(*options.split())
+
+
+@pytest.mark.parametrize(
+    ("board", "change", "message"),
+    [
+        ("mega2560", lambda data: data[: data.rindex(b":")], "no end record"),
+        ("mega2560", lambda data: data[:100], "line 3"),
+        ("mega2560", lambda data: data.replace(b":100010", b":100011", 1), "line 2: the record's"),
+        ("mega2560", lambda data: data.decode().encode("utf-16"), "UTF-16"),
+        ("pico", lambda data: data[:-512], "UF2 block 0"),
+        ("pico", lambda data: data[:-1], "cut short"),
+        ("lm3s6965", lambda data: data[:4000], "not a whole castsign sensor image"),
+        ("lm3s6965", lambda data: data.replace(b"sensor:\1", b"sensor:\2"), "version 2"),
+        ("lm3s6965", lambda data: data.ljust(0x8001), "reaches into"),
+        ("lm3s6965", lambda data: data.ljust(2**21 + 1), "more than 2 MiB"),
+        ("lm3s6965", lambda data: b"\x7fELF" + data, "ELF"),
+        ("lm3s6965", lambda data: b"", "not a whole castsign sensor image"),
+    ],
+)
+def test_a_bad_image_keeps_the_key(rig, provision, board, change, message):
+    (rig.folder / "in").write_bytes(change(built(rig.build, board).read_bytes()))
+    assert message in provision(image="in")
+
+
+def test_a_hex_file_as_an_editor_saves_it(rig, provision):
+    text = built(rig.build, "mega2560").read_text().lower().replace("\n", " \n\n")
+    (rig.folder / "in").write_text("\ufeff\n" + text)
+    provision(image="in", status=0)
+    assert rig.verify(rig.mega(rig.folder / "out.hex", 1).packets)[0]["device"] == "porch"
+
+
+@pytest.fixture
+def released(rig, golden):
+    """The rig, with the released fleet in place of its own."""
+    shutil.copytree(golden / "firmware", rig.folder / "old")
+    for name in "fleet.master", "fleet.pub", "porch.key":
+        shutil.copy(golden / "firmware" / name, rig.folder)
+        (rig.folder / name).chmod(0o600)
+    return rig.folder / "old"
+
+
+def test_a_released_image_is_provisioned_and_verifies(rig, released):
+    rig.run("fleet", "provision", "-k", "porch.key", released / "mega2560.hex", "-o", "out.hex")
+    assert read_image(rig.folder / "out.eep") == read_image(released / "provisioned.eep")
+    packets = rig.mega(rig.folder / "out.hex", 2).packets
+    assert packets == unframe((released / "serial.bin").read_bytes())
+    assert [line["reading"] for line in rig.verify(packets)] == [511, 511]
+
+
+def test_new_firmware_carries_on_from_a_released_store(rig, released):
+    program = rig.provision("mega2560", rig.folder / "porch.key")
+    packets = rig.mega(program, 1, read_image(released / "used.eep")).packets
+    assert epoch(packets[0]) == 1024
+    assert rig.verify(packets)[0]["device"] == "porch"
