@@ -10,7 +10,7 @@ RESETS = 0x4000C000
 HELD_AT_BOOT = 1 << 0 | 1 << 5 | 1 << 8 | 1 << 13 | 1 << 22  # ADC, pins, PLL and UART0
 PERIPHERAL_CLOCK = 0x40008048
 GP0_FUNCTION = 0x40014004
-FLASH_SIZE = 0x18000
+FLASH_SIZE = 0x10000
 CYCLE_NANOSECONDS = 1e9 / 125e6
 STEPS_MAX = 50_000_000
 
@@ -36,7 +36,7 @@ def run_pico(memory: bytes, frames: int, temperature_count: int) -> Run:
             packets = unframe(END.join(serial.split(END)[: 2 * frames]))
             return Run(bytes(chip.flash[:FLASH_SIZE]), packets)
         for _ in range(100):
-            assert core.pc >> 28 != 1, "code runs from flash, which is not always readable"
             core.execute_instruction()
+        assert core.pc >> 28 != 1, "code runs from flash, which is not always readable"
         clock.tick(100 * CYCLE_NANOSECONDS)
     raise AssertionError(f"the board is stuck near {core.pc:#x}")

@@ -1,7 +1,9 @@
+import shutil
 import subprocess
 
 import pytest
 
+from firmware.due import run_due
 from firmware.emulators import run_qemu, stellaris_flash
 from firmware.rig import built
 from firmware.sensor_wire import epoch, read_image
@@ -21,10 +23,11 @@ def test_microbit(rig):
     assert {line["reading"] for line in lines} == {None}, "QEMU's nRF51 has no ADC"
 
 
-@pytest.mark.parametrize("depth", [2, pytest.param(30, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("depth", [3, pytest.param(30, marks=pytest.mark.slow)])
 def test_a_cut_at_every_flash_operation_repeats_no_epoch(rig, depth):
+    """Covers two updates: the one that leaves the provisioned slot, and one within the ring."""
     image = read_image(rig.provision("microbit", rig.enroll("desk", depth=depth), "--lease", 1))
-    whole = boot(rig, "microbit", image, 2, record_cuts=True)
+    whole = boot(rig, "microbit", image, 1, record_cuts=True)
     assert len(whole.cuts) > 2 * 8 * depth
     outcomes = set()
     for memory, sent in whole.cuts:
@@ -85,6 +88,19 @@ def test_pico(rig, require):
 
 def test_the_due_builds(rig):
     assert len(read_image(rig.provision("due", rig.enroll("lathe")))) > 0x40000
+
+
+@pytest.mark.slow
+def test_due(rig, lab, require):
+    require(shutil.which("renode"), "renode, from conda-forge's renode-cli")
+    image = read_image(rig.provision("due", rig.enroll("lathe"), "--lease", 2))
+    elf = built(rig.build, "due").with_suffix(".elf")
+    with lab.host("renode").entered():
+        first = run_due(rig.folder, elf, image, 3, volts=1.65)
+        second = run_due(rig.folder, elf, first.memory, 1, volts=0.825)
+    lines = rig.verify(first.packets + second.packets)
+    assert [line["epoch"] for line in lines] == [0, 1, 2, 4]
+    assert [line["reading"] for line in lines] == pytest.approx([2048] * 3 + [1024], abs=2)
 
 
 def test_esp32c3_needs_only_a_board_and_string_functions(rig):

@@ -26,6 +26,7 @@ def test_a_key_goes_into_one_image(rig, provision):
     assert "flash one board, once" in provision(status=0)
     assert (rig.folder / "out.eep").stat().st_mode & 0o777 == 0o600
     assert "in an image already" in provision("--force")
+    (rig.folder / "porch.key").unlink()
     rig.run("fleet", "enroll", "-m", rig.master, "-s", "pq-hases", "--reissue", "porch")
     assert "out.hex exists" in provision()
     assert "already provisioned, for porch" in provision("-o", "new.hex", image="out.hex")

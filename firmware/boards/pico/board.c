@@ -49,7 +49,7 @@ enum {
     CLOCK_HZ = 12000000,
     FLASH = 0x10000000,
     STORE = 0x8000,
-    STORE_SIZE = 0x10000,
+    STORE_SIZE = 0x8000,
     SECTOR = 4096,
     PAGE = 256,
     PIN_TX = 0,
