@@ -1,6 +1,7 @@
 #include "host/sensor_port.h"
 
 #include <fcntl.h>
+#include <linux/sock_diag.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -171,6 +172,14 @@ static int open_listener(const struct cs_udp_address *address, struct cs_error *
 int cs_port_open_input(const struct cs_port *port, struct cs_error *error)
 {
     return port->udp ? open_listener(&port->address, error) : open_serial(port, error);
+}
+
+uint32_t cs_port_dropped(int fd)
+{
+    uint32_t values[SK_MEMINFO_VARS] = {0};
+
+    getsockopt(fd, SOL_SOCKET, SO_MEMINFO, values, &(socklen_t){sizeof values});
+    return values[SK_MEMINFO_DROPS];
 }
 
 static bool is_stdout(const struct cs_port *port)

@@ -37,6 +37,9 @@ int cs_port_parse_output(struct cs_port *port, const char *text, struct cs_error
 int cs_port_open_input(const struct cs_port *port, struct cs_error *error);
 int cs_port_open_output(const struct cs_port *port, struct cs_error *error);
 
+/* How many datagrams a socket has had no room for. It wraps. */
+uint32_t cs_port_dropped(int fd);
+
 /* Whether the output's file has been renamed or removed, as by log rotation. */
 bool cs_port_moved(const struct cs_port *port, int fd);
 /* Writes one whole line, or returns a negative errno. */

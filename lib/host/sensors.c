@@ -32,6 +32,7 @@ struct input {
     int fd;
     struct cs_error problem; /* why it is closed */
     uint64_t frames, noise;
+    uint32_t dropped;
     const char *notice;   /* from a board that refuses to sign */
     uint64_t next_notice; /* when one may be logged again */
     struct cs_serial_reader reader;
@@ -203,6 +204,10 @@ static void read_datagrams(struct cs_sensors *self, struct input *input)
         else
             take_packet(self, input, packet, (size_t)size);
     }
+    /* Only a socket that was busy can have been full. */
+    uint32_t dropped = cs_port_dropped(input->fd);
+    cs_verifier_add_overrun(self->verifier, dropped - input->dropped);
+    input->dropped = dropped;
 }
 
 static int watch(const struct cs_sensors *self, int fd, struct input *input, struct cs_error *error)

@@ -1,5 +1,6 @@
 import json
 import random
+import signal
 import socket
 import time
 
@@ -112,6 +113,17 @@ def test_a_restart_replays_nothing(rig, packets):
         gateway.stop(status)
 
 
+def test_two_boards_with_one_image_raise_an_alarm(rig):
+    program = rig.provision("mega2560", rig.enroll("porch"))
+    line = rig.line()
+    gateway = rig.gateway("--sensors", line.path, "--hold", "1s")
+    for count, millivolts in enumerate([1000, 2000], 1):
+        line.send(rig.mega(program, 1, millivolts=[millivolts]).packets)
+        lines = gateway.lines(count)
+    assert outcomes(lines) == [0, "replayed"]
+    assert gateway.stop(status=1)["totals"]["equivocations"] == 1
+
+
 def test_a_notice_is_logged_once_and_is_no_reading(rig, packets):
     line = rig.line()
     gateway = rig.gateway("--sensors", line.path)
@@ -144,6 +156,22 @@ def test_udp_in_and_out(rig, lab, packets, address):
         sock.sendto(datagram, (address.strip("[]"), 5000))
     assert json.loads(sock.recv(4096))["sequence"] == 5
     assert gateway.stop()["inputs"][0]["noise"] == 2
+
+
+def test_a_full_socket_counts_as_overrun(rig, lab, packets):
+    host = lab.host("gateway")
+    with host.entered():
+        gateway = rig.gateway("--sensors", "udp:127.0.0.1:5000")
+    sock = host.open(socket.AF_INET, socket.SOCK_DGRAM)
+    gateway.process.send_signal(signal.SIGSTOP)
+    for datagram in [bytes(2049)] * 4000:
+        sock.sendto(datagram, ("127.0.0.1", 5000))
+    gateway.process.send_signal(signal.SIGCONT)
+    wait_for(lambda: host.run("ss", "-Huan", "sport", "5000").split()[1] == "0", "an empty socket")
+    sock.sendto(packets[0], ("127.0.0.1", 5000))
+    assert outcomes(gateway.lines(1)) == [0]
+    report = gateway.stop(status=1)
+    assert report["totals"]["overrun"] == 4000 - report["inputs"][0]["noise"] > 0
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,79 @@
+#!/usr/bin/env python3
+"""Measures the Mega 2560 in simavr, each board's image, and a gateway with many sensors."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+sys.path.insert(0, str(ROOT / "tests"))
+
+from firmware.rig import Rig, built  # noqa: E402
+
+Row = dict[str, object]
+
+
+def mega(rig: Rig, scheme: str, readings: int) -> Row:
+    run = rig.mega(rig.provision("mega2560", rig.enroll(f"porch-{scheme[:2]}", scheme)), readings)
+    rig.verify(run.packets)
+    return {
+        "scheme": scheme,
+        "cycles_per_reading": sum(run.busy) // readings,
+        "ram_bytes": run.ram,
+        "packet_bytes": len(run.packets[0]),
+    }
+
+
+def image(rig: Rig, board: str) -> Row:
+    listing = subprocess.check_output(["size", built(rig.build, board).with_suffix(".elf")])
+    text, data, bss = map(int, listing.splitlines()[1].split()[:3])
+    return {"board": board, "flash_bytes": text + data, "static_ram_bytes": data + bss}
+
+
+def gateway(rig: Rig, devices: int, rounds: int, durable: bool) -> Row:
+    line, frames = rig.line(), rig.crowd(devices, rounds)
+    state = ("--state", rig.new_path("state")) if durable else ()
+    service = rig.gateway("--sensors", line.path, "--hold", "30s", *state)
+    start = time.monotonic()
+    line.write(frames)
+    service.lines(devices * rounds)
+    elapsed, memory = time.monotonic() - start, service.peak_memory()
+    on_cpu = int(Path(f"/proc/{service.process.pid}/schedstat").read_text().split()[0])
+    service.stop()
+    return {
+        "devices": devices,
+        "durable_floors": durable,
+        "peak_memory_bytes": memory,
+        "cpu_us_per_reading": round(on_cpu / 1000 / devices / rounds, 1),
+        "readings_per_second": round(devices * rounds / elapsed),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--json", action="store_true")
+    parser.add_argument("--readings", type=int, default=1024, help="default: one whole lease")
+    arguments = parser.parse_args()
+    with Rig(Path(os.environ.get("CASTSIGN_BUILD", ROOT / "build")).resolve()) as rig:
+        schemes = "pq-hases", "la-hases", "hy-hases"
+        boards = "mega2560", "microbit", "pico", "lm3s6965", "due"
+        tables = {
+            "mega2560": [mega(rig, scheme, arguments.readings) for scheme in schemes],
+            "images": [image(rig, board) for board in boards],
+            "gateway": [gateway(rig, 10_000, 5, durable) for durable in (False, True)],
+        }
+    if arguments.json:
+        print(json.dumps(tables, indent=2))
+        return
+    for title, rows in tables.items():
+        print(title)
+        for row in rows:
+            print("  " + "  ".join(f"{name} {value}" for name, value in row.items()))
+
+
+if __name__ == "__main__":
+    main()
