@@ -8,7 +8,7 @@
 #include "host/report.h"
 #include "host/text.h"
 
-#define LINE_SIZE (4 * CS_SERIAL_PACKET_MAX)
+#define LINE_SIZE ((size_t)4 * CS_SERIAL_PACKET_MAX)
 
 static void add_reading(json_t *line, const struct cs_readings *readings, size_t index)
 {
@@ -63,25 +63,36 @@ static void follow_rotation(struct cs_sensor_output *output, uint64_t now)
     }
 }
 
-void cs_sensor_output_write(struct cs_sensor_output *output, json_t *line, const char *input,
-                            struct cs_time now)
+bool cs_sensor_output_queue(struct cs_sensor_output *output, json_t *line, const char *input,
+                            uint64_t utc)
 {
-    char time[CS_VALUE_TEXT_SIZE], text[LINE_SIZE];
-    /* A full disk may have left half a line. */
-    size_t size = output->failure == -ENOSPC ? 1 : 0;
+    char time[CS_VALUE_TEXT_SIZE], *text = output->queue + output->queued;
 
-    text[0] = '\n';
     json_object_set_new(line, "input", cs_report_text(input));
-    json_object_set_new(line, "time", json_string(cs_format_time(time, now.utc)));
-    size_t room = sizeof text - 2, dumped = json_dumpb(line, text + size, room, JSON_COMPACT);
+    json_object_set_new(line, "time", json_string(cs_format_time(time, utc)));
+    size_t size = json_dumpb(line, text, LINE_SIZE, JSON_COMPACT);
     json_decref(line);
-    follow_rotation(output, now.steady);
-    if (dumped == 0 || dumped > room) {
-        output->failure = -EMSGSIZE;
+    if (size > 0 && size < LINE_SIZE) {
+        text[size] = '\n';
+        output->queued += size + 1;
     } else {
-        size += dumped;
-        text[size++] = '\n';
-        output->failure = cs_port_write(&output->port, output->fd, text, size);
+        output->unwritten++;
     }
-    output->unwritten += output->failure != 0;
+    return sizeof output->queue - output->queued >= LINE_SIZE;
+}
+
+void cs_sensor_output_flush(struct cs_sensor_output *output, uint64_t now)
+{
+    const char *end = output->queue + output->queued;
+
+    if (output->queued)
+        follow_rotation(output, now);
+    for (const char *line = output->queue, *next; line < end; line = next) {
+        next = (const char *)memchr(line, '\n', (size_t)(end - line)) + 1;
+        /* A full disk may have left half a line. */
+        if (output->failure != -ENOSPC || cs_port_write(&output->port, output->fd, "\n", 1) == 0)
+            output->failure = cs_port_write(&output->port, output->fd, line, (size_t)(next - line));
+        output->unwritten += output->failure != 0;
+    }
+    output->queued = 0;
 }

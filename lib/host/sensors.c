@@ -22,7 +22,8 @@
 
 enum {
     EVENTS_MAX = 16,
-    DATAGRAMS_AT_ONCE = 64,
+    DATAGRAMS_AT_ONCE = 256,
+    READS_AT_ONCE = 16,
     BYTES_AT_ONCE = 4096,
 };
 
@@ -44,7 +45,7 @@ struct cs_sensors {
     char **patterns;
     size_t input_count, pattern_count;
     int epoll;
-    uint64_t next_reopen, written;
+    uint64_t next_reopen, written, needed_serial;
     struct cs_time now;
     struct cs_verifier *verifier;
     struct cs_oracle_client *oracle;
@@ -71,13 +72,37 @@ bool cs_sensors_done(const struct cs_sensors *self)
     return self->options.limit && self->written >= self->options.limit;
 }
 
-static void write_line(struct cs_sensors *self, const struct input *input, json_t *line)
+/* Every reading moves a floor. The verifier's waits are put off, and its lines with them, so that
+ * all of one turn's readings share one wait for the disk. */
+static uint64_t store_floor(void *user, const struct cs_floor *floor)
 {
+    const struct cs_floor_store *floors = &((struct cs_sensors *)user)->options.floors;
+
+    return floors->store(floors->user, floor);
+}
+
+static void put_off_wait(void *user, uint64_t serial)
+{
+    ((struct cs_sensors *)user)->needed_serial = serial;
+}
+
+static void release_lines(struct cs_sensors *self)
+{
+    const struct cs_floor_store *floors = &self->options.floors;
     int before = self->output.failure;
 
-    cs_sensor_output_write(&self->output, line, input->name, self->now);
+    if (self->needed_serial && floors->wait)
+        floors->wait(floors->user, self->needed_serial);
+    self->needed_serial = 0;
+    cs_sensor_output_flush(&self->output, self->now.steady);
     if (self->output.failure && !before && self->output.failure != -EPIPE)
         say(self, "readings are being lost: cannot write: %s", strerror(-self->output.failure));
+}
+
+static void write_line(struct cs_sensors *self, const struct input *input, json_t *line)
+{
+    if (!cs_sensor_output_queue(&self->output, line, input->name, self->now.utc))
+        release_lines(self);
 }
 
 static void reject(struct cs_sensors *self, const struct input *input, enum cs_counter verdict,
@@ -179,15 +204,18 @@ static void lose_input(struct cs_sensors *self, struct input *input, const struc
 static void read_serial(struct cs_sensors *self, struct input *input)
 {
     uint8_t bytes[BYTES_AT_ONCE];
-    ssize_t count = read(input->fd, bytes, sizeof bytes);
+    ssize_t count = 1;
 
-    if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR))
-        lose_input(self, input, &(struct cs_error){"the port has gone"});
-    for (ssize_t i = 0; i < count; i++) {
-        int size = cs_serial_read(&input->reader, bytes[i]);
-        if (size > 0)
-            take_packet(self, input, input->reader.packet, (size_t)size);
-        input->noise += size < 0;
+    for (int turn = 0; turn < READS_AT_ONCE && count > 0; turn++) {
+        count = read(input->fd, bytes, sizeof bytes);
+        if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR))
+            lose_input(self, input, &(struct cs_error){"the port has gone"});
+        for (ssize_t i = 0; i < count; i++) {
+            int size = cs_serial_read(&input->reader, bytes[i]);
+            if (size > 0)
+                take_packet(self, input, input->reader.packet, (size_t)size);
+            input->noise += size < 0;
+        }
     }
 }
 
@@ -255,6 +283,7 @@ int cs_sensors_run(struct cs_sensors *self, struct cs_time now)
     }
     cs_oracle_client_run(self->oracle, self->verifier, now);
     cs_verifier_tick(self->verifier, now);
+    release_lines(self);
     if (now.steady >= self->next_reopen)
         reopen_inputs(self);
     return self->output.failure == -EPIPE ? -EPIPE : 0;
@@ -290,6 +319,8 @@ static int add_input(struct cs_sensors *self, const char *name, struct cs_error 
 
 static struct cs_verifier_options verifier_options(struct cs_sensors *self, struct cs_trust *trust)
 {
+    const struct cs_floor_store floors = {store_floor, put_off_wait, self};
+
     return (struct cs_verifier_options){
         .size = sizeof(struct cs_verifier_options),
         .trust = trust,
@@ -297,7 +328,7 @@ static struct cs_verifier_options verifier_options(struct cs_sensors *self, stru
         .output = on_output,
         .event = on_event,
         .user = self,
-        .floors = self->options.floors,
+        .floors = self->options.floors.store ? floors : self->options.floors,
         .oracle = cs_oracle_client_link(self->oracle),
         .hold = self->options.hold ? self->options.hold : HOLD_DEFAULT,
         .max_age = CS_NEVER,
@@ -374,6 +405,7 @@ void cs_sensors_close(struct cs_sensors *self)
         return;
     if (self->verifier) {
         cs_verifier_finish(self->verifier, self->now);
+        release_lines(self);
         cs_verifier_free(self->verifier);
     }
     cs_oracle_client_free(self->oracle);

@@ -74,7 +74,7 @@ class Service:
 class Gateway(Service):
     def __init__(self, rig: "Rig", *options: object) -> None:
         self.output, self.report = rig.new_path("lines"), rig.new_path("report")
-        common = "--trust", rig.public, "--oracle", rig.socket, "--rejected"
+        common = "--trust", rig.public, "--oracle", rig.socket, "--hold", "20s", "--rejected"
         files = "--output", self.output, "--report", self.report
         super().__init__(rig, "listening", "recv", *common, *files, *options)
 
@@ -84,7 +84,7 @@ class Gateway(Service):
 
     def stop(self, status: int = 0) -> Any:
         self.process.terminate()
-        assert self.process.wait(PATIENCE) == status, self.log_file.read_text()
+        assert self.process.wait(PATIENCE) == status, self.log_file.read_text()[:2000]
         return json.loads(self.report.read_text())
 
     def peak_memory(self) -> int:

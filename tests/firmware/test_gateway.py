@@ -113,6 +113,16 @@ def test_a_restart_replays_nothing(rig, packets):
         gateway.stop(status)
 
 
+def test_a_crash_replays_nothing_that_was_delivered(rig, packets):
+    line = rig.line()
+    for expected in list(range(12)), ["replayed"] * 12:
+        gateway = rig.gateway("--sensors", line.path, "--state", rig.folder / "state")
+        line.send(packets)
+        assert outcomes(gateway.lines(12)) == expected
+        gateway.process.kill()
+        gateway.process.wait()
+
+
 def test_two_boards_with_one_image_raise_an_alarm(rig):
     program = rig.provision("mega2560", rig.enroll("porch"))
     line = rig.line()

@@ -52,7 +52,7 @@ size_t cs_sensor_sign(uint8_t *packet, size_t payload_size, struct cs_sensor *se
 {
     struct cs_header *header = &sensor->header;
     uint32_t sequence = (uint32_t)header->block;
-    uint8_t leaf[CS_HASH_SIZE], head[CS_SENSOR_HEAD_MAX];
+    uint8_t leaf[CS_HASH_SIZE], *head = packet + payload_size;
     struct cs_hash_job digest = cs_digest_job(leaf, &sensor->hashing, packet, payload_size, NULL);
 
     if (header->block == 0)
@@ -64,7 +64,7 @@ size_t cs_sensor_sign(uint8_t *packet, size_t payload_size, struct cs_sensor *se
     if (size == 0)
         return 0;
     header->block++;
-    uint8_t *end = cs_trailer_write(packet + payload_size, head, size, leaf,
+    uint8_t *end = cs_trailer_write(head, head, size, leaf,
                                     (struct cs_range){1, 0, 1}, sequence, 0);
     return (size_t)(end - packet);
 }
