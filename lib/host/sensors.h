@@ -47,27 +47,26 @@ int cs_sensors_check_output(const char *text, struct cs_error *error);
 struct cs_sensors *cs_sensors_open(const struct cs_sensors_options *options,
                                    struct cs_error *error);
 /* Ends every hold and stores exact floors first. */
-void cs_sensors_close(struct cs_sensors *sensors);
+void cs_sensors_close(struct cs_sensors *self);
 /* Replaces the trusted keys, and loses no reading and no device's history. */
-int cs_sensors_set_trust(struct cs_sensors *sensors, struct cs_trust *trust,
-                         struct cs_error *error);
+int cs_sensors_set_trust(struct cs_sensors *self, struct cs_trust *trust, struct cs_error *error);
 
-int cs_sensors_fd(const struct cs_sensors *sensors);
+int cs_sensors_fd(const struct cs_sensors *self);
 /* A steady time, or CS_NEVER. */
-uint64_t cs_sensors_next_deadline(const struct cs_sensors *sensors);
+uint64_t cs_sensors_next_deadline(const struct cs_sensors *self);
 /* Does a bounded amount of work and does not wait. Fails only with -EPIPE, once the output's reader
  * has gone; other trouble is logged and counted. */
-int cs_sensors_run(struct cs_sensors *sensors, struct cs_time now);
+int cs_sensors_run(struct cs_sensors *self, struct cs_time now);
 
 /* For cs_verifier_restore and cs_verifier_finish. */
-struct cs_verifier *cs_sensors_verifier(struct cs_sensors *sensors);
-const struct cs_counters *cs_sensors_totals(struct cs_sensors *sensors);
+struct cs_verifier *cs_sensors_verifier(struct cs_sensors *self);
+const struct cs_counters *cs_sensors_totals(struct cs_sensors *self);
 /* Whether `limit` readings have been written. */
-bool cs_sensors_done(const struct cs_sensors *sensors);
+bool cs_sensors_done(const struct cs_sensors *self);
 
 /* {"inputs": [{"input", "open", "frames", "noise", "error", "notice"}], "unwritten",
  * "oracle_problem", "devices": [{"device", "generation", "key_id", "scheme", "last_seen",
  * "age_seconds", "verified", "gaps", "reboots", "epochs_left"}]}, with devices sorted by name. */
-json_t *cs_sensors_status(const struct cs_sensors *sensors, struct cs_time now);
+json_t *cs_sensors_status(const struct cs_sensors *self, struct cs_time now);
 
 #endif

@@ -161,4 +161,6 @@ class Rig(ExitStack):
         """The serial frames of many simulated sensors."""
         driver = "tests/bench/bench_sensors"
         subprocess.run(["ninja", "-C", self.build, driver], check=True, capture_output=True)
-        return subprocess.check_output([self.build / driver, self.master, f"{devices}", f"{rounds}"])
+        return subprocess.check_output(
+            [self.build / driver, self.master, f"{devices}", f"{rounds}"]
+        )

@@ -89,7 +89,9 @@ def test_device_patterns_and_revocation(rig):
     options = "--device", "sensor-[01]", "--device", "*-2", "--trust", rig.folder
     gateway = rig.gateway("--sensors", line.path, *options, "--hold", "1s")
     line.write(rig.crowd(4, 1))
-    verdicts = {each.get("device", each.get("claimed")): each["verdict"] for each in gateway.lines(4)}
+    verdicts = {
+        each.get("device", each.get("claimed")): each["verdict"] for each in gateway.lines(4)
+    }
     assert [verdicts[f"sensor-{n}"] for n in range(4)] == ["verified", "unknown_key"] * 2
     assert gateway.stop(status=1)["totals"]["unknown_key"] == 2
 
@@ -227,7 +229,9 @@ def test_the_daemon_reports_each_device(rig, lab):
     second = rig.mega(program, 1, first.memory)
     line, output = rig.line(), rig.folder / "readings"
     rig.start_oracle()
-    rule = section("sensors yard", input=line.path, trust=rig.public, oracle=rig.socket, output=output)
+    rule = section(
+        "sensors yard", input=line.path, trust=rig.public, oracle=rig.socket, output=output
+    )
     daemon = lab.daemon(lab.host("gateway"), rule)
     line.send([first.packets[0], first.packets[2], *second.packets])
     wait_for(lambda: output.read_text().count("\n") == 3, "three readings")

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "fleet.h"
 #include "core/sensor/packet.h"
 #include "core/sensor/state.h"
+#include "fleet.h"
 #include "host/file.h"
 #include "host/image.h"
 #include "host/keyfile.h"

@@ -64,7 +64,7 @@ size_t cs_sensor_sign(uint8_t *packet, size_t payload_size, struct cs_sensor *se
     if (size == 0)
         return 0;
     header->block++;
-    uint8_t *end = cs_trailer_write(head, head, size, leaf,
-                                    (struct cs_range){1, 0, 1}, sequence, 0);
+    uint8_t *end =
+        cs_trailer_write(head, head, size, leaf, (struct cs_range){1, 0, 1}, sequence, 0);
     return (size_t)(end - packet);
 }
