@@ -87,7 +87,7 @@ static json_t *key_hint(const struct cs_flow_report *flow, const struct cs_trust
     if (flow->counters->count[CS_VERIFIED])
         return json_sprintf(
             "some packets name an untrusted key, or fall outside the dates of key %s", id);
-    return json_sprintf("signed outside the dates of key %s", id);
+    return json_sprintf("key %s has expired, or is not yet valid", id);
 }
 
 static const char *unsigned_hint(const uint64_t *count)

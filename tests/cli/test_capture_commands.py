@@ -344,3 +344,11 @@ def test_memory_is_bounded_behind_a_packet_that_waits(desk, castsign):
         assert (status, verifier.wait()) == (0, 0)
     # A child starts with its parent's peak, and a sanitizer holds on to freed memory.
     assert usage.ru_maxrss < max(450_000, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + 1)
+
+
+def test_a_packet_that_loses_its_place_is_still_written(desk):
+    first, other = stream(1)[0], Packet(tcp(bytes(60000)))
+    assert desk.verify(desk.sign(pcap([first] + [other] * 1200))) == {"verified": 1}
+    assert read_pcap(desk.clean) == [other] * 1200 + [first]
+    for name in "in", "signed", "clean":
+        (desk / name).unlink()

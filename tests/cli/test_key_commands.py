@@ -148,7 +148,7 @@ def test_a_scope_keeps_one_sender_from_posing_as_another(desk):
         (["--not-before", "2023-11-15", "--valid-for", "30d"], "unknown_key"),
     ],
 )
-def test_dates_apply_to_the_time_of_signing(desk, dates, verdict):
+def test_dates_apply_to_the_time_of_capture(desk, dates, verdict):
     desk("keygen", *dates, "dated")
     signed = desk.sign(pcap(stream(3)), key="dated.key")
     assert ("receivers will refuse" in desk.errors) == (verdict != "verified")

@@ -171,6 +171,11 @@ def test_a_receiver_that_stalls_past_its_hold_loses_nothing(lab):
     assert receiver.result() == b"".join(LINES)
 
 
+def test_a_fast_pace_never_misses_a_wake_up(lab):
+    (a, _), key = lab.pair(), lab.key()
+    send(lab, a, key, bytes(100_000), "--size=1", "--rate=100000")
+
+
 def test_a_line_goes_out_before_stdin_ends_and_a_signal_ends_both(lab):
     (a, b), key = lab.pair(), lab.key()
     receiver = Receiver(lab, b, key)

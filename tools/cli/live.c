@@ -120,7 +120,7 @@ bool cli_stop_requested(void)
 
 void cli_wait(struct pollfd *fds, size_t count, uint64_t deadline)
 {
-    uint64_t wait = deadline - CS_MIN(deadline, cs_system_time().steady);
+    uint64_t now = cs_system_time().steady, wait = deadline - CS_MIN(deadline, now);
     struct timespec timeout = {(time_t)(wait / CS_SECOND), (long)(wait % CS_SECOND)};
     sigset_t stops, usual;
 
