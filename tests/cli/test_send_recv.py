@@ -153,6 +153,18 @@ def test_recv_asks_an_oracle(lab, castsign):
     ]
 
 
+def test_an_exhausted_key_sends_nothing(lab, castsign):
+    a, b = lab.pair()
+    castsign("fleet", "init", "plant", cwd=lab.folder)
+    enroll = "fleet", "enroll", "--master=plant.master", "--scheme=pq-hases", "--depth=1", "pump"
+    castsign(*enroll, cwd=lab.folder)
+    sink = b.sink()
+    for line in LINES[:2]:
+        send(lab, a, lab.folder / "pump", line)
+    assert "exhausted" in send(lab, a, lab.folder / "pump", LINES[2], status=2)
+    assert sink.take(2) == LINES[:2]
+
+
 def test_recv_marks_provisional_datagrams(lab):
     (a, b), key = lab.pair(), lab.key("k", "--scheme=uov")
     receiver = Receiver(lab, b, key, "--min-bits=64", "--no-finish", "--json", "--count=1")

@@ -70,6 +70,15 @@ void cli_warn_if_readable(const char *path)
         cli_warn("warning: everyone can read %s; run chmod 600 on it", path);
 }
 
+static bool is_exhausted(const struct cs_key *key)
+{
+    uint64_t next, leased, left = 1;
+
+    if (key->secret_material && key->scheme->epochs)
+        key->scheme->epochs(key, &next, &leased, &left);
+    return left == 0;
+}
+
 struct cs_key *cli_signing_key(const char *path)
 {
     struct cs_error error;
@@ -81,11 +90,14 @@ struct cs_key *cli_signing_key(const char *path)
     }
     if (!key->scheme->sign || !key->scheme->id) {
         cli_warn("%s: a %s key cannot sign flows", path, key->scheme->name);
-        cs_key_unref(key);
-        return NULL;
+    } else if (is_exhausted(key)) {
+        cli_warn("%s: the key is exhausted; enrol the device again", path);
+    } else {
+        cli_warn_if_readable(path);
+        return key;
     }
-    cli_warn_if_readable(path);
-    return key;
+    cs_key_unref(key);
+    return NULL;
 }
 
 void cli_warn_if_out_of_date(const struct cs_key *key, const char *path, uint64_t utc)

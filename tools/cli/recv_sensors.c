@@ -12,7 +12,8 @@ static void on_log(void *user, const char *text)
     cli_warn("%s", text);
 }
 
-static void receive(const struct cli_recv *recv, struct cs_sensors *sensors)
+/* Returns false if the reader of stdout has gone. */
+static bool receive(const struct cli_recv *recv, struct cs_sensors *sensors)
 {
     struct pollfd input = {.fd = cs_sensors_fd(sensors), .events = POLLIN};
     uint64_t last_delivery = cs_system_time().steady, delivered = 0;
@@ -20,19 +21,20 @@ static void receive(const struct cli_recv *recv, struct cs_sensors *sensors)
     while (!cli_stop_requested()) {
         struct cs_time now = cs_system_time();
         if (cs_sensors_run(sensors, now))
-            return;
+            return false;
         uint64_t verified = cs_sensors_totals(sensors)->count[CS_VERIFIED];
         if (verified != delivered)
             last_delivery = now.steady;
         delivered = verified;
         uint64_t end = cli_recv_deadline(recv, last_delivery);
         if (cs_sensors_done(sensors) || now.steady >= end)
-            return;
+            break;
         cli_wait(&input, 1, CS_MIN(end, cs_sensors_next_deadline(sensors)));
     }
+    return true;
 }
 
-static int conclude(const struct cli_recv *recv, struct cs_sensors *sensors)
+static int conclude(const struct cli_recv *recv, struct cs_sensors *sensors, bool has_reader)
 {
     static const struct cs_column columns[] = {
         {"DEVICE", "device", .optional = false},
@@ -51,7 +53,10 @@ static int conclude(const struct cli_recv *recv, struct cs_sensors *sensors)
         if (totals->count[verdict])
             cli_warn("refused as %s: %" PRIu64, cs_counter_name(verdict), totals->count[verdict]);
     int status = cli_recv_save_report(recv, report);
+    json_int_t unwritten = json_integer_value(json_object_get(report, "unwritten"));
     json_decref(report);
+    if (unwritten && has_reader)
+        return cli_fail("readings that could not be written: %" JSON_INTEGER_FORMAT, unwritten);
     if (status)
         return status;
     bool good = totals->count[CS_VERIFIED] && !cs_counters_failures(totals) &&
@@ -86,8 +91,7 @@ int cli_recv_sensors(struct cli_recv *recv)
         status = cli_fail("%s: cannot restore the replay floors", recv->state);
     } else {
         cli_warn("listening for sensors");
-        receive(recv, sensors);
-        status = conclude(recv, sensors);
+        status = conclude(recv, sensors, receive(recv, sensors));
     }
     cs_sensors_close(sensors);
     return status;
