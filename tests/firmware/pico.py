@@ -39,4 +39,7 @@ def run_pico(memory: bytes, frames: int, temperature_count: int) -> Run:
             core.execute_instruction()
         assert core.pc >> 28 != 1, "code runs from flash, which is not always readable"
         clock.tick(100 * CYCLE_NANOSECONDS)
+        if core.waiting:
+            clock.tick(clock.nanos_to_next_alarm)
+            core.waiting = False
     raise AssertionError(f"the board is stuck near {core.pc:#x}")

@@ -230,7 +230,12 @@ def test_the_daemon_reports_each_device(rig, lab):
     line, output = rig.line(), rig.folder / "readings"
     rig.start_oracle()
     rule = section(
-        "sensors yard", input=line.path, trust=rig.public, oracle=rig.socket, output=output
+        "sensors yard",
+        input=line.path,
+        trust=rig.public,
+        oracle=rig.socket,
+        output=output,
+        hold="20s",
     )
     daemon = lab.daemon(lab.host("gateway"), rule)
     line.send([first.packets[0], first.packets[2], *second.packets])

@@ -128,7 +128,7 @@ static int parse(struct request *request, int argc, char **argv)
         if (take_option(request, option, &error))
             return cli_fail("--%s: %s", named->name, error.text);
     }
-    if (!request->key || !request->output || optind != argc - 1)
+    if (!*request->key || !*request->output || optind != argc - 1)
         return cli_fail("fleet provision takes --key DEVICE.key, one IMAGE and -o OUT");
     if (!request->to.size != !request->address.s_addr)
         return cli_fail("--to and --address go together");
@@ -313,7 +313,8 @@ static int provision(struct result *result, struct cs_key *key, const struct req
 
 CLI_COMMAND(fleet_provision)
 {
-    struct request request = {.interval = CS_SECOND, .batch = 1, .lease = 1024};
+    struct request request = {
+        .key = "", .image = "", .output = "", .interval = CS_SECOND, .batch = 1, .lease = 1024};
     struct cs_error error;
     int status = parse(&request, argc, argv);
 
