@@ -14,13 +14,11 @@ endif
 
 fs = import('fs')
 subdir('lib')
-if fs.exists('daemon/meson.build')
+if get_option('programs')
   subdir('daemon')
+  subdir('tools')
+  subdir('docs')
 endif
-subdir('tools')
 if get_option('tests')
   subdir('tests')
-endif
-if fs.exists('docs/meson.build')
-  subdir('docs')
 endif

@@ -16,7 +16,7 @@ castsign_static = static_library('castsign', library_sources, include_directorie
                                  dependencies: library_dependencies, pic: true,
                                  gnu_symbol_visibility: 'hidden')
 # Our own programs link statically, and may use the internal headers.
-castsign = declare_dependency(link_whole: castsign_static, include_directories: includes,
+castsign = declare_dependency(link_with: castsign_static, include_directories: includes,
                               dependencies: library_dependencies)
 
 castsign_shared = shared_library('castsign', link_whole: castsign_static,
