@@ -84,21 +84,3 @@ int cs_lease_attach(struct cs_key *key, const char *path, struct cs_error *error
     key->release = release;
     return 0;
 }
-
-int cs_lease_surrender(struct cs_seed_tree *tree, struct cs_key *key, struct cs_error *error)
-{
-    if (key->renew != renew)
-        return cs_fail(error, EINVAL, "not a device's key from a file");
-    cs_device_key_end_lease(key);
-    const struct cs_seed_tree *own = cs_device_key_tree(key);
-    if (own->next == own->end)
-        return key->scheme->lease(key, 1, error); /* says that it is exhausted */
-
-    *tree = (struct cs_seed_tree){tree->seeds, own->next, own->end, own->depth};
-    memcpy(tree->seeds, own->seeds, CS_SEED_TREE_SIZE(own->depth));
-    cs_device_key_exhaust(key);
-    int result = save(key, error);
-    if (result)
-        cs_wipe(tree->seeds, CS_SEED_TREE_SIZE(tree->depth));
-    return result;
-}

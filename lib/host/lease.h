@@ -9,8 +9,4 @@
  * or has moved it on since it was read. An exhausted key attaches, and refuses when it signs. */
 int cs_lease_attach(struct cs_key *key, const char *path, struct cs_error *error);
 
-/* Gives up every epoch that an attached key has left, so that they can move to a board.
- * `tree->seeds` has room for the key's depth. On success the file is durably exhausted. */
-int cs_lease_surrender(struct cs_seed_tree *tree, struct cs_key *key, struct cs_error *error);
-
 #endif

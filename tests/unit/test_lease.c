@@ -206,15 +206,16 @@ static void two_processes_cannot_sign_with_one_key(void **state)
     assert_false(world->repeated);
 }
 
-static void a_forked_child_returns_none_of_its_parents_epochs(void **state)
+static void a_forked_child_uses_and_returns_none_of_its_parents_epochs(void **state)
 {
     enrol(10);
     struct cs_key *key = load();
     assert_int_equal(sign(key, NULL), 0);
     pid_t child = fork();
     if (child == 0) {
+        bool refused = sign(key, NULL) == -EBUSY;
         cs_key_unref(key);
-        _exit(0);
+        _exit(!refused);
     }
     assert_int_equal(finish(child), 0);
     assert_int_equal(sign(key, NULL), 0);
@@ -244,24 +245,6 @@ static void a_failed_write_signs_nothing_and_loses_nothing(void **state)
     cs_key_unref(key);
 }
 
-static void surrender_leaves_the_file_exhausted(void **state)
-{
-    uint8_t seeds[CS_SEED_TREE_SIZE(10)];
-    struct cs_seed_tree tree = {.seeds = seeds};
-
-    enrol(10);
-    struct cs_key *key = load();
-    assert_int_equal(sign(key, NULL), 0);
-    assert_int_equal(cs_lease_surrender(&tree, key, NULL), 0);
-    assert_int_equal(tree.next, 1);
-    assert_int_equal(tree.end, 1024);
-    assert_int_equal(sign(key, NULL), -EKEYEXPIRED);
-    cs_key_unref(key);
-    key = load();
-    assert_int_equal(cs_lease_surrender(&tree, key, NULL), -EKEYEXPIRED);
-    cs_key_unref(key);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -270,9 +253,8 @@ int main(void)
         cmocka_unit_test(a_kill_at_every_system_call_repeats_no_epoch),
         cmocka_unit_test(a_thousand_kills_at_random_repeat_no_epoch),
         cmocka_unit_test(two_processes_cannot_sign_with_one_key),
-        cmocka_unit_test(a_forked_child_returns_none_of_its_parents_epochs),
+        cmocka_unit_test(a_forked_child_uses_and_returns_none_of_its_parents_epochs),
         cmocka_unit_test(a_failed_write_signs_nothing_and_loses_nothing),
-        cmocka_unit_test(surrender_leaves_the_file_exhausted),
     };
     char folder[] = "/tmp/castsign-lease-XXXXXX";
 

@@ -1,6 +1,7 @@
 #include "scheme/hases/device.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 
 #include "scheme/error.h"
 #include "scheme/hases/fleet.h"
@@ -15,8 +16,23 @@ struct device {
     struct cs_seed_tree tree;
     struct cs_hases_signer signer;
     bool withheld;
+    unsigned fork_depth; /* of the process that opened it */
     uint8_t run_seeds[CS_SEED_TREE_SIZE(CS_SEED_DEPTH_MAX)];
 };
+
+/* A forked child inherits the leased epochs, which its parent goes on to use. Counting forks tells
+ * the two apart without a system call for each signature. */
+static unsigned fork_depth;
+
+static void count_fork(void)
+{
+    fork_depth++;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, count_fork);
+}
 
 struct cs_key *cs_device_key_issue(const struct cs_key *master, const struct cs_hases_id *id,
                                    struct cs_error *error)
@@ -59,6 +75,7 @@ static int device_open(struct cs_key *key, struct cs_error *error)
 
     uint8_t *seeds = key->secret_material + key->secret_size - in.left;
     self->tree = (struct cs_seed_tree){seeds, next, end, self->id.depth};
+    self->fork_depth = fork_depth;
     self->signer.run.seeds = self->run_seeds;
     cs_hases_signer_init(&self->signer, key->id, &self->id);
     key->device = self->id.device;
@@ -120,6 +137,8 @@ static int device_sign(uint8_t *signature, struct cs_key *key, const uint8_t *me
 {
     struct device *self = key->state;
 
+    if (self->fork_depth != fork_depth)
+        return cs_fail(error, EBUSY, "the key belongs to the parent process");
     if (self->withheld || !cs_hases_sign(signature, &self->signer, message, size))
         return refuse(self, error);
     return 0;
