@@ -159,13 +159,12 @@ const uint8_t *cs_check_query(const struct cs_check *check, size_t *size)
 
 int cs_check_answer(struct cs_check *check, const uint8_t *answer, size_t size)
 {
-    if (check->result != CS_CHECK_NEEDS_ORACLE || !size)
+    if (check->result != CS_CHECK_NEEDS_ORACLE || size != check->state.answer_size)
         return -EINVAL;
     uint8_t *copy = realloc(check->answer, size);
     if (!copy)
         return -ENOMEM;
     check->state.answer = check->answer = memcpy(copy, answer, size);
-    check->state.answer_size = size;
     check->result = CS_CHECK_PARTLY;
     return 0;
 }

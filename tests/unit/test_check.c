@@ -140,6 +140,9 @@ static enum cs_check_result check_with_oracle(struct cs_key *master,
     const uint8_t *asked = cs_check_query(check, &size);
     assert_true(cs_query_read(&query, asked, size));
     cs_fleet_answer((uint8_t *[]){answer}, master, &query, 1);
+    /* An answer that was cut short is the oracle's fault, not the signature's. */
+    assert_int_not_equal(cs_check_answer(check, answer, cs_answer_size(query.id.scheme) - 1), 0);
+    assert_int_equal(cs_check_step(check, 0), CS_CHECK_NEEDS_ORACLE);
     assert_int_equal(cs_check_answer(check, answer, cs_answer_size(query.id.scheme)), 0);
     enum cs_check_result result = cs_check_step(check, 0);
     cs_check_free(check);

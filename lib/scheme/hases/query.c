@@ -155,6 +155,7 @@ enum cs_step cs_hases_step(struct cs_check_state *check, unsigned bits)
     if (!check->answer) {
         check->cost += (claim.la ? LA_QUERY_COST : 0) + (claim.pq ? PQ_QUERY_COST : 0);
         check->query_size = (size_t)(cs_query_write(check->query, &claim.query) - check->query);
+        check->answer_size = cs_answer_size(claim.query.id.scheme); /* what is wanted */
         return CS_STEP_NEEDS_ORACLE;
     }
     if (check->answer_size != cs_answer_size(claim.query.id.scheme) ||
