@@ -65,6 +65,7 @@ static void read_hello(struct cs_remote *remote, uint64_t now)
     }
     remote->state = CS_REMOTE_READY;
     remote->silent = false;
+    remote->failure = NULL;
 }
 
 bool cs_remote_receive(struct cs_remote *remote, uint64_t now)

@@ -19,7 +19,7 @@ struct cs_remote {
     enum cs_remote_state state;
     uint64_t retry_at;
     uint64_t waiting_since; /* for the hello, or for the next answer */
-    bool silent;            /* it timed out, and has not been ready since */
+    bool silent;            /* it timed out lately, so no query waits for its hello */
     const char *failure;
     uint8_t nonce[CS_HELLO_NONCE_SIZE];
     uint8_t fleet[CS_FLEET_PUBLIC_SIZE]; /* proven, while it is ready */

@@ -229,6 +229,9 @@ static void tend(struct cs_oracle_client *client, struct oracle *oracle)
         return;
     STAILQ_CONCAT(&oracle->sent, &client->waiting);
     STAILQ_CONCAT(&client->waiting, &oracle->sent);
+    /* Steady queries retry at once, so only after a pause may the silence be over unseen. */
+    if (client->now >= remote->retry_at + client->timeout)
+        remote->silent = false;
     /* An idle client tries each address once, and then leaves a dead oracle alone. */
     while (remote->state == CS_REMOTE_DOWN && client->now >= remote->retry_at &&
            (client->open || !remote->failure))
