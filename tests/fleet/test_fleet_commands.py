@@ -33,7 +33,9 @@ def test_a_device_and_generation_are_issued_once(fleet):
     assert "a.key exists" in fleet.run(*again, "--reissue", status=2).stderr
     key.unlink()
     assert "already enrolled" in fleet.run(*again, status=2).stderr
-    assert "generation 2" in fleet.run(*again, "--reissue").stdout
+    reissued = fleet.run(*again, "--reissue")
+    assert "generation 2" in reissued.stdout
+    assert "--generation 1 a" in reissued.stderr  # the old key is still trusted
     assert issued(fleet) == [("a", 1, "pq-hases", 40), ("a", 2, "la-hases", 40)]
     assert "la-hases" in fleet.run("fleet", "list").stdout
 

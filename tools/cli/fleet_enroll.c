@@ -247,6 +247,27 @@ static int write_keys(struct job *job)
     return CLI_OK;
 }
 
+/* Someone who replaces a lost key may well think that this has shut the old one out. */
+static void warn_of_earlier_keys(const struct job *job)
+{
+    const struct cs_member *first = NULL;
+    size_t count = 0;
+
+    for (size_t i = 0; i < job->list.count; i++) {
+        const struct cs_device *device = &job->list.members[i].id.device;
+        const struct cs_member *earlier =
+            cs_roster_find(&job->fleet.roster, device->name, device->generation - 1);
+        if (earlier && !earlier->revoked && count++ == 0)
+            first = earlier;
+    }
+    if (first)
+        cli_warn("earlier keys stay trusted until revoked: castsign fleet revoke --master %s "
+                 "--generation %u %s",
+                 job->master, first->id.device.generation, first->id.device.name);
+    if (count > 1)
+        cli_warn("the same goes for %zu more; see \"castsign fleet list\"", count - 1);
+}
+
 int cli_fleet_enroll(int argc, char **argv)
 {
     struct job job = {.defaults.depth = CS_HASES_DEPTH_DEFAULT, .fleet.lock = -1};
@@ -262,6 +283,8 @@ int cli_fleet_enroll(int argc, char **argv)
         status = record(&job, job.list.count);
     if (status == CLI_OK)
         status = write_keys(&job);
+    if (status == CLI_OK)
+        warn_of_earlier_keys(&job);
     cli_fleet_close(&job.fleet);
     cs_roster_free(&job.list);
     return status;

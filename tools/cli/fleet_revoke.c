@@ -36,7 +36,9 @@ static int revoke_all(struct job *job, char **names, int count)
             member = cs_roster_find(&job->fleet.roster, names[i], member->id.device.generation - 1);
         }
     }
-    cli_warn("written to %s; each verifier needs it in its trust folder, and a reload", out);
+    cli_warn("written to %s; each verifier needs it in its trust folder, or as a further --trust, "
+             "and a reload",
+             out);
     return cli_fleet_save(&job->fleet);
 }
 
