@@ -31,6 +31,7 @@ struct rule {
 struct setup {
     struct config config;
     uint32_t generation;
+    uint64_t linger;    /* how long a packet may lie in a ring, and no rule be late for it */
     struct rule *rules; /* as config.rules */
     struct setup_hook {
         struct hook *hook;

@@ -9,6 +9,8 @@
 #include "scheme/error.h"
 
 #define PORT_COUNT 65536
+/* Waking at this much keeps what the worker reads in the CPU's cache. */
+#define CROWDED_SIZE ((size_t)512 << 10)
 
 struct filter {
     struct filter_bpf *bpf;
@@ -167,6 +169,7 @@ struct filter *filter_load(const struct config *config, const struct rule_config
                      result == -EPERM ? "that needs CAP_BPF and CAP_NET_ADMIN"
                                       : "--verbose shows what the kernel said");
     } else {
+        settings.crowded_size = (uint32_t)CS_MIN(rings->ring[0].size / 4, CROWDED_SIZE);
         filter->bpf->bss->settings = settings;
         result = fill(filter->bpf, config, first);
         if (!result)

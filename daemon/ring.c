@@ -1,16 +1,14 @@
 #include "ring.h"
 
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <bpf/bpf.h>
 
-#include "core/bytes.h"
 #include "scheme/error.h"
 
 #define CONTROLS_SIZE (WORKERS_MAX * sizeof(struct ring_control))
-/* Waking at this much keeps what the worker reads in the CPU's cache. */
-#define FULL_SIZE ((size_t)512 << 10)
 
 static void *map(int fd, size_t size, int protection, size_t offset)
 {
@@ -24,7 +22,6 @@ static bool ring_open(struct ring *ring, int fd, size_t size, struct ring_contro
     size_t page = (size_t)getpagesize();
     ring->size = size;
     ring->control = control;
-    control->full_size = CS_MIN(size / 4, FULL_SIZE);
     ring->fd =
         fd >= 0 ? fd
                 : bpf_map_create(BPF_MAP_TYPE_RINGBUF, "castsign_ring", 0, 0, (uint32_t)size, NULL);

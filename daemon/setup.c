@@ -13,6 +13,9 @@
 #include "scheme/key.h"
 #include "tc.h"
 
+#define VERIFIER_LINGER (500 * CS_MICROSECOND)
+#define SIGNER_LINGER (10 * CS_MILLISECOND)
+
 #define EACH_RULE(rule, setup)                                                                     \
     for (struct rule *rule = (setup)->rules; rule < (setup)->rules + (setup)->config.rule_count;   \
          rule++)
@@ -66,6 +69,14 @@ static int prepare_hook(struct daemon *daemon, struct setup *setup, struct rule 
     return entry->filter ? 0 : -EIO;
 }
 
+/* A signer counts its times from a packet's capture, so it need not see the packet before then. */
+static uint64_t linger_for(const struct rule_config *rule)
+{
+    if (rule->role != ROLE_SIGN)
+        return rule->role == ROLE_VERIFY ? VERIFIER_LINGER : CS_NEVER;
+    return CS_MIN(rule->period ? rule->period : SIGNER_LINGER, rule->idle ? rule->idle : CS_NEVER);
+}
+
 static int prepare(struct daemon *daemon, struct setup *setup, struct cs_error *error)
 {
     for (size_t i = 0; i < setup->config.rule_count; i++) {
@@ -79,6 +90,7 @@ static int prepare(struct daemon *daemon, struct setup *setup, struct cs_error *
     {
         const struct rule *before = find_rule(daemon->setup, rule->config);
         rule->signing.id = before ? before->signing.id : ++daemon->last_rule_id;
+        setup->linger = CS_MIN(setup->linger, linger_for(rule->config));
         if (!rule->hook && rule->config->role != ROLE_SENSORS &&
             prepare_hook(daemon, setup, rule, error))
             return -EIO;
@@ -99,6 +111,7 @@ struct setup *setup_prepare(struct daemon *daemon, struct config *config, struct
     }
     setup->config = *config;
     setup->rules = rules;
+    setup->linger = SIGNER_LINGER;
     *config = (struct config){0};
     cs_system_random(&setup->generation, sizeof setup->generation);
     setup->generation |= 1;

@@ -9,6 +9,8 @@
 #include "scheme/error.h"
 #include "scheme/key.h"
 
+#define SLOW_DISK (100 * CS_MILLISECOND)
+
 static bool wants_oracle(const struct rule *rule)
 {
     const struct cs_key *key;
@@ -30,6 +32,24 @@ static int prepare_oracles(struct rule *rule, const struct config *config, unsig
     }
     oracle_setting_free(&setting);
     return result;
+}
+
+static uint64_t store_floor(void *user, const struct cs_floor *floor)
+{
+    struct cs_floor_store file = cs_floor_file_store(((struct engine *)user)->floors);
+    return file.store(file.user, floor);
+}
+
+static void wait_for_floor(void *user, uint64_t serial)
+{
+    const struct engine *engine = user;
+    struct cs_floor_store file = cs_floor_file_store(engine->floors);
+    uint64_t began = cs_system_time().steady;
+    file.wait(file.user, serial);
+    uint64_t waited = cs_system_time().steady - began;
+    if (waited > SLOW_DISK)
+        log_limited(LOG_WARNING, "[verify %s]: traffic waited %.1f s for the state folder's disk",
+                    engine->name, (double)waited / 1e9);
 }
 
 static struct cs_verifier_options verifier_options(const struct rule *rule, struct lane *lane)
@@ -59,7 +79,7 @@ static struct cs_verifier_options verifier_options(const struct rule *rule, stru
         .skip_checksums = true,
     };
     if (lane)
-        options.floors = cs_floor_file_store(lane->engine->floors);
+        options.floors = (struct cs_floor_store){store_floor, wait_for_floor, lane->engine};
     if (lane && lane->oracle)
         options.oracle = cs_oracle_client_link(lane->oracle);
     return options;

@@ -16,8 +16,6 @@
 #include "scheme/error.h"
 
 #define PASS_RECORDS 1024 /* between looks at the deadlines */
-/* While packets keep coming, a timer collects them: that is far cheaper than waking for each. */
-#define LINGER (500 * CS_MICROSECOND)
 #define RECORD_BEING_WRITTEN (20 * CS_MICROSECOND)
 
 void worker_pause(struct worker *worker)
@@ -147,11 +145,12 @@ static uint64_t pass(struct worker *worker)
         return 0;
 
     uint64_t deadline = CS_MIN(CS_MIN(fragments, lanes), CS_MIN(sends, began + HEARTBEAT));
+    /* While packets keep coming, a timer collects them: far cheaper than waking for each. */
     if (drained.count) {
-        ring_sleep(worker->ring, WAKE_FULL);
-        return CS_MIN(deadline, began + LINGER);
+        ring_sleep(worker->ring, WAKE_CROWDED);
+        return CS_MIN(deadline, began + worker->daemon->setup->linger);
     }
-    if (ring_sleep(worker->ring, WAKE_DATA | WAKE_PROOF | WAKE_FULL))
+    if (ring_sleep(worker->ring, WAKE_ANY | WAKE_CROWDED))
         return deadline;
     return CS_MIN(deadline, began + RECORD_BEING_WRITTEN);
 }

@@ -35,18 +35,8 @@ struct packet {
     bool fragment;
 };
 
-/* Headers are nearly always in the linear part, where reading them needs no call. */
 static __always_inline bool load(void *out, struct __sk_buff *skb, __u32 at, const __u32 size)
 {
-    __u64 offset = at;
-    barrier_var(offset);
-    if (offset < 256) {
-        const __u8 *from = (const __u8 *)(long)skb->data + offset;
-        if (from + size <= (const __u8 *)(long)skb->data_end) {
-            __builtin_memcpy(out, __builtin_assume_aligned(from, 2), size);
-            return true;
-        }
-    }
     return bpf_skb_load_bytes(skb, at, out, size) == 0;
 }
 
@@ -99,8 +89,7 @@ static __always_inline enum shape parse_ipv6(struct packet *packet, struct __sk_
             __u8 next, length;
             __be16 offset;
         } header = {};
-        if (packet->at + 8 > packet->end ||
-            bpf_skb_load_bytes(skb, packet->at, &header, sizeof header))
+        if (packet->at + 8 > packet->end || !load(&header, skb, packet->at, sizeof header))
             return SHAPE_UNPARSED;
         if (next == IPPROTO_FRAGMENT) {
             if (packet->fragment)
@@ -134,7 +123,7 @@ static __always_inline enum shape parse(struct packet *packet, struct __sk_buff 
     if (!load(&type, skb, ETH_HLEN - 2, 2))
         return SHAPE_UNPARSED;
     for (int i = 0; i < VLAN_TAGS_MAX && is_vlan(type); i++) {
-        if (bpf_skb_load_bytes(skb, packet->at + 2, &type, 2))
+        if (!load(&type, skb, packet->at + 2, 2))
             return SHAPE_UNPARSED;
         packet->at += VLAN_TAG_SIZE;
     }

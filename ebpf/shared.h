@@ -54,6 +54,7 @@ struct filter_settings {
     __u32 generation; /* of the configuration that numbered the rules */
     __u32 workers;
     __u32 enforcing;
+    __u32 crowded_size; /* of a ring's contents */
 };
 
 struct filter_counters {
@@ -62,17 +63,15 @@ struct filter_counters {
 };
 
 enum {
-    WAKE_DATA = 1,
-    WAKE_PROOF = 2,
-    WAKE_FULL = 4,
+    WAKE_ANY = 1,
+    WAKE_CROWDED = 2,
 };
 
 /* One per worker, on a cache line of its own. */
 struct ring_control {
     __u64 alive_until; /* CLOCK_MONOTONIC; after it, signers and monitors stand aside */
     __u64 wake;        /* what the worker wants to be woken for; whoever wakes it clears this */
-    __u64 full_size;
-    __u64 padding[5];
+    __u64 padding[6];
 };
 
 enum {
@@ -80,6 +79,7 @@ enum {
     RECORD_CONSUMED = 2,
     RECORD_FRAGMENT = 4,
     RECORD_MANIFEST = 8,
+    RECORD_CROWDED = 16, /* the ring was filling up */
 };
 
 /* One captured Ethernet frame. An offloaded VLAN tag has been put back inline. */
