@@ -189,12 +189,17 @@ enum cs_packet_kind cs_packet_parse(struct cs_packet *packet, const uint8_t *fra
 }
 
 enum cs_packet_kind cs_packet_parse_reassembled(struct cs_packet *packet, const uint8_t *data,
-                                                size_t size)
+                                                size_t size, size_t first_size)
 {
     struct cs_cursor in = {data, size, false};
-    enum cs_packet_kind kind = parse_chain(packet, &in, data, packet->fragment_next);
+    struct cs_packet whole = *packet;
+    enum cs_packet_kind kind = parse_chain(&whole, &in, data, packet->fragment_next);
 
-    return kind == CS_PACKET_FRAGMENT ? CS_PACKET_MALFORMED : kind;
+    /* Otherwise a receiver could join the first fragment to another port than the one seen here. */
+    if (kind == CS_PACKET_FRAGMENT || size - in.left > first_size)
+        return CS_PACKET_MALFORMED;
+    *packet = whole;
+    return kind;
 }
 
 bool cs_flow_is_manifest(const struct cs_flow *flow)

@@ -35,9 +35,10 @@ struct cs_packet {
 enum cs_packet_kind cs_packet_parse(struct cs_packet *packet, const uint8_t *frame, size_t size,
                                     enum cs_link_type link_type);
 /* Finds the UDP datagram in the reassembled `data` of a fragment's packet, and completes `packet`.
- * Its `transport` and `payload` are then offsets into `data`. */
+ * Its `transport` and `payload` are then offsets into `data`. As RFC 7112 has it, the headers must
+ * end within the first fragment. */
 enum cs_packet_kind cs_packet_parse_reassembled(struct cs_packet *packet, const uint8_t *data,
-                                                size_t size);
+                                                size_t size, size_t first_size);
 
 bool cs_flow_is_manifest(const struct cs_flow *flow);
 /* Blanks the source, for `nat = yes`. */

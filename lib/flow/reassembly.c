@@ -68,7 +68,8 @@ static void close_slot(struct cs_reassembler *reassembler, size_t index, bool co
             memcpy(reassembler->joined + piece->start, slot->frames[i].data + piece->payload,
                    piece->end - piece->start);
         }
-        datagram.kind = cs_packet_parse_reassembled(&datagram.packet, datagram.data, slot->total);
+        datagram.kind = cs_packet_parse_reassembled(&datagram.packet, datagram.data, slot->total,
+                                                    slot->packet.payload_size);
     }
     reassembler->done(reassembler->user, &datagram);
     for (size_t i = index + 1; i < reassembler->used; i++)

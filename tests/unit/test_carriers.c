@@ -102,6 +102,52 @@ static void overlapping_fragments_deliver_nothing(void **state)
     assert_true(rig_count(rig, CS_MALFORMED) > 0);
 }
 
+static void count_unmatched(struct rig *rig, const struct cs_output *output)
+{
+    socket_count += output->kind == CS_OUTPUT_UNMATCHED;
+}
+
+/* A datagram to another port, behind two extension headers. If its first fragment were let through
+ * without the port in it, the receiver could join it to another ending. */
+static size_t fragments_passed(struct rig *rig, size_t step)
+{
+    enum {
+        IP = 14,
+        CHAIN = IP + 40,
+        OPTIONS = 60
+    };
+    uint8_t frame[200];
+    struct rig_frame pieces[16];
+    size_t size = rig_frame(rig, frame, sent, 24) + 16;
+
+    memmove(frame + CHAIN + 16, frame + CHAIN, size - CHAIN - 16);
+    memcpy(frame + CHAIN, (uint8_t[16]){OPTIONS, [8] = 17}, 16);
+    socket_count = 0;
+    for (size_t i = 0, count = rig_fragment(pieces, frame, size, step); i < count; i++) {
+        pieces[i].data[CHAIN] = OPTIONS;
+        rig_receive(rig, pieces[i].data, pieces[i].size);
+        free(pieces[i].data);
+    }
+    return socket_count;
+}
+
+static void the_first_fragment_must_show_the_port(void **state)
+{
+    struct rig *rig = *state;
+    struct cs_match match;
+
+    assert_int_equal(cs_match_parse(&match, "[::]/0:6000", NULL), 0);
+    rig->options.matches = &match;
+    rig->options.match_count = 1;
+    rig_restart_verifier(rig);
+    rig->flow.kind = CS_FLOW_IPV6;
+    rig->on_output = count_unmatched;
+    assert_int_equal(fragments_passed(rig, 24), 2);
+    assert_int_equal(fragments_passed(rig, 16), 0);
+    assert_int_equal(fragments_passed(rig, 8), 0);
+    assert_int_equal(rig_count(rig, CS_MALFORMED), 2);
+}
+
 static void ethernet_padding_is_harmless(void **state)
 {
     struct rig *rig = *state;
@@ -310,6 +356,7 @@ int main(void)
         RIG_TEST(every_size_arrives_whole_and_in_order),
         RIG_TEST(a_router_may_fragment_a_trailer),
         RIG_TEST(overlapping_fragments_deliver_nothing),
+        RIG_TEST(the_first_fragment_must_show_the_port),
         RIG_TEST(ethernet_padding_is_harmless),
         RIG_TEST(data_may_look_like_a_trailer),
         RIG_TEST(only_a_wholly_checked_trailer_is_passed_on),
