@@ -49,7 +49,12 @@ struct cs_flow_entry *cs_flow_victim(const struct cs_flow_table *table)
 {
     if (table->count < table->limit)
         return NULL;
-    return CS_FIRST(&table->by_age[!table->by_age[0].first], struct cs_flow_entry, age);
+    struct cs_flow_entry *unproven = CS_FIRST(&table->by_age[0], struct cs_flow_entry, age);
+    struct cs_flow_entry *proven = CS_FIRST(&table->by_age[1], struct cs_flow_entry, age);
+    if (!unproven || !proven)
+        return unproven ?: proven;
+    bool may_grow = table->count - table->proven_count < table->limit / 4;
+    return may_grow && proven->last_seen <= unproven->last_seen ? proven : unproven;
 }
 
 struct cs_flow_entry *cs_flow_add(struct cs_flow_table *table, const struct cs_flow_key *key,
@@ -60,6 +65,7 @@ struct cs_flow_entry *cs_flow_add(struct cs_flow_table *table, const struct cs_f
     if (entry) {
         cs_list_remove(bucket_of(table, &entry->key), &entry->bucket);
         cs_list_remove(&table->by_age[entry->proven], &entry->age);
+        table->proven_count -= entry->proven;
         memset(entry, 0, table->entry_size);
     } else {
         entry = (void *)(table->entries + table->count++ * table->entry_size);
@@ -79,6 +85,7 @@ void cs_flow_touch(struct cs_flow_table *table, struct cs_flow_entry *entry, boo
     if (!entry->age.next && entry->proven >= proven)
         return;
     cs_list_remove(&table->by_age[entry->proven], &entry->age);
+    table->proven_count += proven && !entry->proven;
     entry->proven |= proven;
     cs_list_append(&table->by_age[entry->proven], &entry->age);
 }
