@@ -26,7 +26,8 @@ struct cs_block *cs_block_next(struct cs_verifier *verifier, const struct cs_hea
     for (; link; link = link->next) {
         struct cs_block *block = CS_OWNER(link, struct cs_block, bucket);
         const struct cs_header *own = &block->header;
-        if (own->block == header->block && own->session == header->session &&
+        if (block->state != CS_BLOCK_PARKED && own->block == header->block &&
+            own->session == header->session &&
             memcmp(own->key_id, header->key_id, CS_KEY_ID_SIZE) == 0 &&
             own->device.generation == header->device.generation &&
             strcmp(own->device.name, header->device.name) == 0)
@@ -86,13 +87,52 @@ struct cs_block *cs_block_new(struct cs_verifier *verifier, const struct cs_proo
     };
     memcpy(block->header_bytes, proof->header_bytes, proof->header_size);
     cs_block_set_signature(block, proof);
-    cs_list_append(bucket_of(verifier, &block->header), &block->bucket);
     return block;
+}
+
+static void move_block(struct cs_block *block, struct cs_list *home)
+{
+    if (block->home)
+        cs_list_remove(block->home, &block->bucket);
+    block->home = home;
+    if (home)
+        cs_list_append(home, &block->bucket);
+}
+
+static struct cs_list *parked_bucket_of(struct cs_verifier *verifier, const struct cs_proof *proof,
+                                        const uint8_t *root)
+{
+    size_t head_size = (size_t)(proof->signature - proof->header_bytes) + proof->signature_size;
+    uint8_t hash[CS_HASH_SIZE];
+
+    cs_hash_tagged(hash, CS_TAG_SIGNATURE_COPY, proof->header_bytes, head_size);
+    return &verifier->blocks[cs_verifier_slot(verifier, cs_get64(hash) ^ cs_get64(root),
+                                              CS_BLOCKS_MAX)];
+}
+
+void cs_block_park(struct cs_verifier *verifier, struct cs_block *block,
+                   const struct cs_proof *proof)
+{
+    move_block(block, parked_bucket_of(verifier, proof, block->info.root));
+}
+
+struct cs_block *cs_block_find_parked(struct cs_verifier *verifier, const struct cs_proof *proof,
+                                      const uint8_t *root)
+{
+    if (!verifier->parked.first)
+        return NULL;
+    CS_LIST_EACH (block, parked_bucket_of(verifier, proof, root), struct cs_block, bucket)
+        if (block->state == CS_BLOCK_PARKED && cs_block_has_header(block, proof) &&
+            memcmp(block->info.root, root, CS_HASH_SIZE) == 0 &&
+            cs_block_has_signature(block, proof))
+            return block;
+    return NULL;
 }
 
 void cs_block_keep(struct cs_verifier *verifier, struct cs_block *block, enum cs_block_state state)
 {
     if (block->state == CS_BLOCK_PARKED) {
+        move_block(block, bucket_of(verifier, &block->header));
         block->accepted = verifier->now.steady;
         cs_list_append(&verifier->blocks_by_age, &block->age);
         verifier->block_count++;
@@ -115,7 +155,7 @@ static void remove_block(struct cs_verifier *verifier, struct cs_block *block,
         cs_list_remove(&verifier->blocks_by_age, &block->age);
         verifier->block_count--;
     }
-    cs_list_remove(bucket_of(verifier, &block->header), &block->bucket);
+    move_block(block, NULL);
     block->state = state;
     cs_block_unref(verifier, block);
 }

@@ -171,6 +171,7 @@ static enum cs_counter lend(struct cs_verifier *verifier, struct cs_block *block
 {
     block->origin = key_origin(verifier, key);
     block->bits = check->bits;
+    cs_replay_lend(verifier, block);
     cs_block_keep(verifier, block, CS_BLOCK_PROVISIONAL);
     return add_pending(verifier, block, key, check) ? CS_VERIFIED : CS_OVERRUN;
 }
@@ -228,9 +229,8 @@ static struct kin find_kin(struct cs_verifier *verifier, const struct cs_proof *
     for (struct cs_block *block = NULL; (block = cs_block_next(verifier, &proof->header, block));) {
         bool same =
             cs_block_has_header(block, proof) && memcmp(block->info.root, root, CS_HASH_SIZE) == 0;
-        bool parked = block->state == CS_BLOCK_PARKED;
-        kin.any_accepted |= !parked;
-        if (same && (!parked || (!kin.same && cs_block_has_signature(block, proof))))
+        kin.any_accepted = true;
+        if (same)
             kin.same = block;
         if (!same && block->state == CS_BLOCK_FINAL && cs_block_has_signature(block, proof))
             kin.same_signature = true;
@@ -277,11 +277,16 @@ static struct cs_ruling run_check(struct cs_verifier *verifier, const struct cs_
     struct cs_block *block = cs_block_new(verifier, proof, root);
     if (!block)
         return rule(verifier, NULL, CS_OVERRUN);
-    if (result == CS_STEP_NEEDS_ORACLE)
+    if (result == CS_STEP_NEEDS_ORACLE) {
+        cs_block_park(verifier, block, proof);
         return rule(verifier, block, park(verifier, block, key, &check));
+    }
     if (result == CS_STEP_PARTLY)
         return rule(verifier, block, lend(verifier, block, key, &check));
-    return rule(verifier, block, make_final(verifier, block, &check));
+    enum cs_counter label = make_final(verifier, block, &check);
+    if (label != CS_VERIFIED) /* valid, but not cached: anyone can send it again */
+        owner->junk.spent += check.cost;
+    return rule(verifier, block, label);
 }
 
 struct cs_ruling cs_check_proof(struct cs_verifier *verifier, const struct cs_proof *proof,
@@ -293,8 +298,9 @@ struct cs_ruling cs_check_proof(struct cs_verifier *verifier, const struct cs_pr
 
     cs_blocks_retire(verifier);
     struct kin kin = find_kin(verifier, proof, root);
-    if (kin.same && kin.same->state == CS_BLOCK_PARKED)
-        return rule(verifier, kin.same, CS_VERIFIED);
+    struct cs_block *parked = kin.same ? NULL : cs_block_find_parked(verifier, proof, root);
+    if (parked)
+        return rule(verifier, parked, CS_VERIFIED);
     if (kin.same_signature || (kin.same && kin.same->state == CS_BLOCK_DOUBTED &&
                                cs_block_has_signature(kin.same, proof))) {
         cs_verifier_count(verifier, NULL, CS_BAD_PROOFS, 1);
@@ -330,9 +336,12 @@ static void resume(struct cs_verifier *verifier, struct cs_block *block, const u
     if (answer)
         result = step(verifier, owner, &pending->check, CS_FULL_STRENGTH);
     if (result == CS_STEP_VALID) {
-        owner->junk.spent -= CS_MIN(owner->junk.spent, QUERY_COST);
         cs_blocks_retire(verifier);
         label = make_final(verifier, block, &pending->check);
+        if (label == CS_VERIFIED)
+            owner->junk.spent -= CS_MIN(owner->junk.spent, QUERY_COST);
+        else
+            owner->junk.spent += pending->check.cost;
     } else if (result != CS_STEP_INVALID) {
         cs_verifier_count(verifier, NULL, CS_ORACLE_FAILURES, 1);
         label = CS_UNSIGNED;

@@ -5,7 +5,8 @@
 #include "flow/verifier/verifier.h"
 
 enum {
-    HISTORY_STEPS = 16
+    HISTORY_STEPS = 16,
+    LABEL_STEPS = 64
 };
 
 void cs_history_add(struct cs_history *history, const uint8_t *digest)
@@ -76,22 +77,48 @@ static struct cs_held *next_in_flow(const struct cs_held *held)
     return CS_OWNER(held->link.next, struct cs_held, link);
 }
 
-struct cs_held *cs_held_find(struct cs_verifier *verifier, struct cs_verifier_flow *flow,
-                             const uint8_t *digest, struct cs_held *after)
+static void index_flow(struct cs_verifier *verifier, struct cs_verifier_flow *flow)
 {
-    struct cs_held *held = CS_FIRST(&flow->unproven, struct cs_held, link);
-
-    if (!held || (!after && memcmp(held->digest, digest, CS_HASH_SIZE) == 0))
-        return held;
     for (; flow->unindexed; flow->unindexed = next_in_flow(flow->unindexed)) {
         cs_list_append(bucket_of(verifier, flow->unindexed->digest), &flow->unindexed->bucket);
         flow->unindexed->indexed = true;
     }
-    struct cs_link *link = after ? after->bucket.next : bucket_of(verifier, digest)->first;
-    for (; (held = CS_OWNER(link, struct cs_held, bucket)); link = link->next)
-        if (held->flow == flow && memcmp(held->digest, digest, CS_HASH_SIZE) == 0)
-            break;
-    return held;
+}
+
+static bool has_digest(const struct cs_held *held, const struct cs_verifier_flow *flow,
+                       const uint8_t *digest)
+{
+    return held->flow == flow && memcmp(held->digest, digest, CS_HASH_SIZE) == 0;
+}
+
+struct cs_held *cs_held_find(struct cs_verifier *verifier, struct cs_verifier_flow *flow,
+                             const uint8_t *digest)
+{
+    struct cs_held *oldest = CS_FIRST(&flow->unproven, struct cs_held, link);
+
+    if (!oldest || has_digest(oldest, flow, digest))
+        return oldest;
+    index_flow(verifier, flow);
+    CS_LIST_EACH (held, bucket_of(verifier, digest), struct cs_held, bucket)
+        if (has_digest(held, flow, digest))
+            return held;
+    return NULL;
+}
+
+void cs_held_label(struct cs_verifier *verifier, struct cs_verifier_flow *flow,
+                   const uint8_t *digest, enum cs_counter label)
+{
+    size_t steps = 0;
+
+    index_flow(verifier, flow);
+    CS_LIST_EACH (held, bucket_of(verifier, digest), struct cs_held, bucket) {
+        if (held->label != label && has_digest(held, flow, digest)) {
+            held->label = (uint8_t)label;
+            return;
+        }
+        if (++steps == LABEL_STEPS)
+            return;
+    }
 }
 
 void cs_held_detach(struct cs_verifier *verifier, struct cs_held *held)

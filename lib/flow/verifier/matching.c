@@ -108,7 +108,7 @@ void cs_match_run(struct cs_verifier *verifier, struct cs_block *block, const st
     cs_flow_touch(&verifier->flows, &flow->entry, true, 0);
     for (uint32_t i = 0; i < run->count; i++) {
         bool used = cs_block_used(block, leaf + i);
-        struct cs_held *held = used ? NULL : cs_held_find(verifier, flow, digest_at(run, i), NULL);
+        struct cs_held *held = used ? NULL : cs_held_find(verifier, flow, digest_at(run, i));
         if (held)
             cs_held_detach(verifier, held);
         verifier->found[i] = held;

@@ -1,10 +1,6 @@
 /* From a manifest or a trailer to an accepted block, or to a label for the datagrams it names. */
 #include "flow/verifier/verifier.h"
 
-enum {
-    LABEL_TWINS_MAX = 64
-};
-
 static struct cs_ruling refuse(enum cs_counter label)
 {
     return (struct cs_ruling){NULL, label};
@@ -91,14 +87,8 @@ static void label_run(struct cs_verifier *verifier, const struct cs_header *head
         return;
     note_refusal(verifier, flow, header, label);
     flow->entry.counters.count[CS_ORACLE_FAILURES] += label == CS_UNSIGNED;
-    for (size_t i = 0; i < run->count; i++) {
-        const uint8_t *digest = run->digests + i * CS_HASH_SIZE;
-        struct cs_held *held = cs_held_find(verifier, flow, digest, NULL);
-        for (size_t twins = 0; held && held->label == label && twins < LABEL_TWINS_MAX; twins++)
-            held = cs_held_find(verifier, flow, digest, held);
-        if (held)
-            held->label = (uint8_t)label;
-    }
+    for (size_t i = 0; i < run->count; i++)
+        cs_held_label(verifier, flow, run->digests + i * CS_HASH_SIZE, label);
 }
 
 static void apply_to_runs(struct cs_verifier *verifier, const struct cs_proof *proof,

@@ -129,13 +129,20 @@ bool cs_replay_covered(struct cs_verifier *verifier, struct cs_origin *origin,
 {
     if (!verifier->options.floors.store)
         return true;
-    struct cs_session *session = origin ? cs_session_of(origin, header->session) : NULL;
-    if (!session || header->clockless ||
-        !covers(session->stored, CS_MIN(header->time, UINT64_MAX - STORE_AHEAD) + STORE_AHEAD / 2))
-        return false;
-    session->newest = CS_MAX(session->newest, header->time);
-    need(verifier, session, header->time);
-    return true;
+    const struct cs_session *session = origin ? cs_session_of(origin, header->session) : NULL;
+    return session && !header->clockless &&
+           covers(session->stored,
+                  CS_MIN(header->time, UINT64_MAX - STORE_AHEAD) + STORE_AHEAD / 2);
+}
+
+void cs_replay_lend(struct cs_verifier *verifier, const struct cs_block *block)
+{
+    struct cs_session *session = cs_session_of(block->origin, block->header.session);
+
+    if (!session || !verifier->options.floors.store)
+        return;
+    session->newest = CS_MAX(session->newest, block->header.time);
+    need(verifier, session, block->header.time);
 }
 
 void cs_replay_accept(struct cs_verifier *verifier, const struct cs_block *block)

@@ -95,6 +95,7 @@ struct cs_pending {
 
 struct cs_block {
     struct cs_link bucket, age;
+    struct cs_list *home; /* the list that `bucket` is in, or NULL */
     enum cs_block_state state;
     uint32_t references; /* the cache's, and one per datagram or leaf that points here */
     uint64_t serial, accepted;
@@ -263,9 +264,12 @@ struct cs_key *cs_verifier_key(const struct cs_verifier *verifier, const struct 
 struct cs_held *cs_held_add(struct cs_verifier *verifier, const struct cs_datagram *datagram,
                             bool evict);
 void cs_held_await_manifest(struct cs_held *held);
-/* The flow's oldest unproven datagram with this digest; with `after`, the next one. */
+/* The flow's oldest unproven datagram with this digest. */
 struct cs_held *cs_held_find(struct cs_verifier *verifier, struct cs_verifier_flow *flow,
-                             const uint8_t *digest, struct cs_held *after);
+                             const uint8_t *digest);
+/* Labels the oldest one that has another label. Anyone can cause this, so it gives up early. */
+void cs_held_label(struct cs_verifier *verifier, struct cs_verifier_flow *flow,
+                   const uint8_t *digest, enum cs_counter label);
 /* Takes it out of the unproven ones, and out of any wait for an oracle. */
 void cs_held_detach(struct cs_verifier *verifier, struct cs_held *held);
 /* Ends the hold: a ready datagram is released, and an unproven one dropped as `verdict`. */
@@ -329,15 +333,21 @@ bool cs_loan_add(struct cs_pending *pending, const struct cs_held *held);
 void cs_loans_settle(struct cs_verifier *verifier, struct cs_block *block, enum cs_counter verdict);
 
 /* blocks.c */
-/* The cached blocks that share the header's signer, session and number; start with NULL. */
+/* The accepted blocks that share the header's signer, session and number; start with NULL. */
 struct cs_block *cs_block_next(struct cs_verifier *verifier, const struct cs_header *header,
                                struct cs_block *after);
 bool cs_block_has_header(const struct cs_block *block, const struct cs_proof *proof);
 bool cs_block_has_signature(const struct cs_block *block, const struct cs_proof *proof);
 void cs_block_set_signature(struct cs_block *block, const struct cs_proof *proof);
-/* A parked block, which can be found but is not yet in the cache's care. NULL without memory. */
+/* A block in the parked state, which cannot be found yet. NULL without memory. */
 struct cs_block *cs_block_new(struct cs_verifier *verifier, const struct cs_proof *proof,
                               const uint8_t *root);
+/* Files it under its whole proof, since junk can park any number of blocks with one number. */
+void cs_block_park(struct cs_verifier *verifier, struct cs_block *block,
+                   const struct cs_proof *proof);
+struct cs_block *cs_block_find_parked(struct cs_verifier *verifier, const struct cs_proof *proof,
+                                      const uint8_t *root);
+/* Puts it in the cache's care. */
 void cs_block_keep(struct cs_verifier *verifier, struct cs_block *block, enum cs_block_state state);
 /* Voids a block that is not final, and takes it out of the cache. */
 void cs_block_discard(struct cs_verifier *verifier, struct cs_block *block);
@@ -361,6 +371,8 @@ bool cs_replay_refuses(struct cs_origin *origin, const struct cs_header *header)
 /* Whether a crash could not replay the block, even without storing a new floor. */
 bool cs_replay_covered(struct cs_verifier *verifier, struct cs_origin *origin,
                        const struct cs_header *header);
+/* Keeps the stored floor above a covered block that is delivered as provisional. */
+void cs_replay_lend(struct cs_verifier *verifier, const struct cs_block *block);
 /* Raises an alarm if a valid block's epoch does not rise with its number and its time. */
 void cs_epoch_watch(struct cs_verifier *verifier, const struct cs_block *block);
 /* Moves the windows for a block that is final. */
