@@ -3,10 +3,17 @@
 #include <stdlib.h>
 
 #include <bpf/bpf.h>
+#include <bpf/libbpf.h>
 
 #include "core/bytes.h"
-#include "filter.skel.h"
 #include "scheme/error.h"
+
+#ifdef __clang_analyzer__ /* which would find a leak in the generated code */
+/* NOLINTNEXTLINE(readability-redundant-declaration) */
+void bpf_object__destroy_skeleton(struct bpf_object_skeleton *s)
+    __attribute__((ownership_takes(malloc, 1)));
+#endif
+#include "filter.skel.h"
 
 #define PORT_COUNT 65536
 /* Waking at this much keeps what the worker reads in the CPU's cache. */

@@ -125,7 +125,8 @@ static void set_route(struct hook *hook, const struct link *link, bool shaping)
     struct daemon *daemon = hook->daemon;
     bool ingress = hook->role == ROLE_VERIFY;
     bool gso = daemon->setup->config.gso && injector_kernel_has_gso() && (ingress || !shaping);
-    bool router = ingress && routes_multicast();
+    /* Across a virtual link a GSO packet stays whole, and the far end may be a router. */
+    bool router = !ingress || routes_multicast();
     if (link->ifindex == hook->route.ifindex && link->mtu == hook->mtu && gso == hook->route.gso &&
         router == hook->route.multicast_router)
         return;

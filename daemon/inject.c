@@ -22,6 +22,7 @@
 #define GSO_UDP_L4 5 /* VIRTIO_NET_HDR_GSO_UDP_L4, which Debian 12's headers lack */
 #define GSO_SEGMENTS_MAX 64
 #define GSO_SIZE_MAX 65000
+#define DONT_FRAGMENT 0x40
 #define QUEUE_SIZE ((size_t)8 << 20)
 #define FLUSH_SIZE ((size_t)128 << 10) /* send before the queue leaves the CPU's cache */
 #define SEND_BATCH 64
@@ -141,7 +142,8 @@ static bool can_join(const struct injector *injector, const uint8_t *frame,
     const struct cs_packet *first = &injector->packet;
     bool ipv4 = packet->flow.kind == CS_FLOW_IPV4;
     if (!last || !injector->route.gso ||
-        (injector->route.multicast_router && ipv4 && packet->flow.destination[0] >= 224))
+        (injector->route.multicast_router && ipv4 && packet->flow.destination[0] >= 224 &&
+         frame[packet->network + 6] & DONT_FRAGMENT))
         return false;
     return packet->payload == first->payload &&
            packet->transport - packet->network == (ipv4 ? 20U : 40U) && packet->payload_size &&

@@ -9,7 +9,7 @@ struct inject_route {
     int ifindex; /* 0: the interface is absent */
     bool ingress;
     bool gso;
-    bool multicast_router; /* Linux drops a multicast IPv4 GSO packet that it should route */
+    bool multicast_router; /* Linux does not route an IPv4 multicast GSO packet with DF set */
 };
 
 struct injector;

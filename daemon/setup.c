@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include <systemd/sd-daemon.h>
+
 #include <castsign/files.h>
 
 #include "engine.h"
@@ -16,9 +18,10 @@
 #define VERIFIER_LINGER (500 * CS_MICROSECOND)
 #define SIGNER_LINGER (10 * CS_MILLISECOND)
 
-#define EACH_RULE(rule, setup)                                                                     \
-    for (struct rule *rule = (setup)->rules; rule < (setup)->rules + (setup)->config.rule_count;   \
-         rule++)
+static struct rule *rules_end(const struct setup *setup)
+{
+    return setup->rules + setup->config.rule_count;
+}
 
 static struct hook *find_hook(const struct setup *setup, const char *name, enum role role)
 {
@@ -58,8 +61,7 @@ static int prepare_hook(struct daemon *daemon, struct setup *setup, struct rule 
     entry->hook = hook;
 
     struct filter_settings settings = {.generation = setup->generation, .workers = WORKERS_MAX};
-    EACH_RULE(rule, setup)
-    {
+    for (struct rule *rule = setup->rules; rule < rules_end(setup); rule++) {
         if (rule_shares_hook(rule->config, config)) {
             rule->hook = hook;
             settings.workers = CS_MIN(settings.workers, rule->engine->lane_count);
@@ -77,17 +79,25 @@ static uint64_t linger_for(const struct rule_config *rule)
     return CS_MIN(rule->period ? rule->period : SIGNER_LINGER, rule->idle ? rule->idle : CS_NEVER);
 }
 
+/* A large configuration, or a slow name server, may take longer than systemd's watchdog. */
+static void show_progress(const struct daemon *daemon)
+{
+    if (daemon && daemon->setup && workers_alive(daemon, cs_system_time().steady))
+        sd_notify(0, "WATCHDOG=1");
+}
+
 static int prepare(struct daemon *daemon, struct setup *setup, struct cs_error *error)
 {
     for (size_t i = 0; i < setup->config.rule_count; i++) {
+        show_progress(daemon);
         setup->rules[i].config = &setup->config.rules[i];
         if (engine_prepare(daemon, setup, &setup->rules[i], error))
             return -EINVAL;
     }
     if (!daemon)
         return 0;
-    EACH_RULE(rule, setup)
-    {
+    for (struct rule *rule = setup->rules; rule < rules_end(setup); rule++) {
+        show_progress(daemon);
         const struct rule *before = find_rule(daemon->setup, rule->config);
         rule->signing.id = before ? before->signing.id : ++daemon->last_rule_id;
         setup->linger = CS_MIN(setup->linger, linger_for(rule->config));
@@ -125,8 +135,8 @@ void setup_free(struct setup *setup)
 {
     if (!setup)
         return;
-    EACH_RULE(rule, setup)
-    engine_release(rule);
+    for (struct rule *rule = setup->rules; rule < rules_end(setup); rule++)
+        engine_release(rule);
     for (size_t i = 0; i < setup->hook_count; i++) {
         filter_free(setup->hooks[i].filter);
         hook_unref(setup->hooks[i].hook);
@@ -161,8 +171,8 @@ void setup_collect(struct setup *setup)
         hook->counts.guarded += guarded;
         hook->counts.unguarded += unguarded;
         hook->counts.unparsed += filter_take(&counters->unparsed);
-        EACH_RULE(rule, setup)
-        rule->counts.overrun += filter_take(&counters->overrun[rule - setup->rules]);
+        for (struct rule *rule = setup->rules; rule < rules_end(setup); rule++)
+            rule->counts.overrun += filter_take(&counters->overrun[rule - setup->rules]);
     }
 }
 
@@ -193,8 +203,7 @@ static void wind_down(struct daemon *daemon, const struct setup *old, const stru
 {
     for (unsigned i = 0; i < daemon->worker_count; i++)
         worker_catch_up(&daemon->workers[i]);
-    EACH_RULE(rule, old)
-    {
+    for (struct rule *rule = old->rules; rule < rules_end(old); rule++) {
         if (!next || !uses_engine(next->rules, next->config.rule_count, rule->engine)) {
             if (!uses_engine(old->rules, (size_t)(rule - old->rules), rule->engine))
                 engine_retire(rule->engine);
@@ -224,8 +233,7 @@ static void swap(struct daemon *daemon, struct setup *old, struct setup *setup)
     daemon->setup = setup;
     for (size_t i = 0; i < setup->hook_count; i++)
         setup->hooks[i].hook->filter = setup->hooks[i].filter;
-    EACH_RULE(rule, setup)
-    {
+    for (struct rule *rule = setup->rules; rule < rules_end(setup); rule++) {
         const struct rule *before = find_rule(old, rule->config);
         if (before)
             memcpy(rule->counts.pushed, before->counts.pushed, sizeof rule->counts.pushed);
@@ -244,13 +252,12 @@ void setup_commit(struct daemon *daemon, struct setup *setup)
     swap(daemon, old, setup);
     setup_reconcile(setup);
     if (daemon->audit)
-        EACH_RULE(rule, setup)
-    audit_rule(daemon->audit, rule);
+        for (struct rule *rule = setup->rules; rule < rules_end(setup); rule++)
+            audit_rule(daemon->audit, rule);
     if (!old)
         return;
     setup_collect(old);
-    EACH_RULE(rule, old)
-    {
+    for (struct rule *rule = old->rules; rule < rules_end(old); rule++) {
         struct rule *after = find_rule(setup, rule->config);
         *(after ? &after->counts.overrun : &daemon->retired_overrun) += rule->counts.overrun;
     }
@@ -296,9 +303,9 @@ int setup_reload(struct daemon *daemon, struct cs_error *error)
 
 static bool enforces(const struct setup *setup, const struct hook *hook)
 {
-    EACH_RULE(rule, setup)
-    if (rule->hook == hook && hook->role == ROLE_VERIFY && !rule->config->monitor)
-        return true;
+    for (struct rule *rule = setup->rules; rule < rules_end(setup); rule++)
+        if (rule->hook == hook && hook->role == ROLE_VERIFY && !rule->config->monitor)
+            return true;
     return false;
 }
 
