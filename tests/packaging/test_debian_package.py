@@ -70,6 +70,7 @@ def system(url, require, tmp_path_factory):
     with subprocess.Popen([*command, mount, folder, ROOT], **pipes) as holder:
         assert holder.stdout.readline() == b"ready\n"
         installed = System(holder.pid, mount / "root")
+        installed.shell("rm -f /var/lib/man-db/auto-update")  # indexing every man page is slow
         installed.shell("dpkg -i debs/*.deb; castsign keygen --scheme effs headend")
         yield installed
 
