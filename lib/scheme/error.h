@@ -16,7 +16,8 @@ void cs_error_prefix(struct cs_error *error, const char *format, ...)
 #define cs_fail(error, code, ...) (cs_error_set(error, __VA_ARGS__), -(code))
 
 /* Copies a caller's struct, which may be older (shorter) than ours, or newer with only zeros in
- * what we do not know. */
+ * what we do not know. An old caller's tail padding may hold anything, so a new member must lie
+ * beyond the struct's old size. */
 int cs_options_copy(void *ours, size_t size, const void *theirs, struct cs_error *error);
 
 #endif

@@ -53,6 +53,8 @@ static const char *parse_ports(struct cs_match *match, const char *at)
         if (*at == '-' && (at++, !take_number(&last, &at, 10, UINT16_MAX) || last < first))
             return "a port range runs upward, to at most 65535";
     }
+    if (first == CS_MANIFEST_PORT && last == first)
+        return "that port carries manifests";
     match->first_port = (uint16_t)first;
     match->last_port = (uint16_t)last;
     return *at ? "expected ADDRESS[/LENGTH][:PORT[-PORT]] or ether:TYPE" : NULL;

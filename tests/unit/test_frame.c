@@ -90,9 +90,9 @@ static void matches_read_back(void **state)
 static void bad_matches_are_quoted(void **state)
 {
     static const char *const cases[] = {
-        "239.1.1",      "239.1.1.1/33", "239.1.1.1:65536", "239.1.1.1:9-8", "239.1.1.1:",
-        "239.1.1.1:-1", "ff0e::1",      "[ff0e::1",        "ether:0x0800",  "ether:0x88b5",
-        "ether:0x5ff",  "ether:",       "239.1.1.1:5000x",
+        "239.1.1",      "239.1.1.1/33", "239.1.1.1:65536", "239.1.1.1:9-8",   "239.1.1.1:",
+        "239.1.1.1:-1", "ff0e::1",      "[ff0e::1",        "ether:0x0800",    "ether:0x88b5",
+        "ether:0x5ff",  "ether:",       "239.1.1.1:5000x", "239.1.1.1:61474",
     };
     struct cs_match match;
     struct cs_error error;

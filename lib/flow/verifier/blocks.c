@@ -190,7 +190,7 @@ static bool is_old(const struct cs_verifier *verifier, const struct cs_block *bl
     uint64_t life = verifier->options.hold + block->header.repeat_ms * CS_MILLISECOND + LINGER;
 
     return verifier->now.steady >= block->accepted + life + extra &&
-           (block->state == CS_BLOCK_FINAL || verifier->options.no_finish);
+           (block->state != CS_BLOCK_PROVISIONAL || verifier->options.no_finish);
 }
 
 void cs_blocks_retire(struct cs_verifier *verifier)

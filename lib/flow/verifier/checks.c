@@ -2,7 +2,7 @@
  *
  *   new --+--> FINAL <---------------------------+------------------.
  *         +--> PARKED --(answer)--> FINAL, VOID  |  (a good copy)   |
- *         +--> PROVISIONAL --(completion)--------+--> DOUBTED ------+--(hold over)--> VOID
+ *         +--> PROVISIONAL --(completion)--------+--> DOUBTED ------'  (retracted after the hold)
  */
 #include <stdlib.h>
 
@@ -404,8 +404,9 @@ void cs_checks_expire(struct cs_verifier *verifier, uint64_t now)
         resume(verifier, pending->block, NULL, 0);
     while ((pending = CS_FIRST(&verifier->doubted, struct cs_pending, link)) &&
            now >= pending->deadline) {
+        /* The block stays cached, so that no other copy of it gets by on a partial check. */
         cs_loans_settle(verifier, pending->block, CS_RETRACTED);
-        cs_block_discard(verifier, pending->block);
+        cs_pending_free(verifier, pending->block);
     }
 }
 

@@ -70,7 +70,7 @@ enum cs_block_state {
     CS_BLOCK_PROVISIONAL,
     CS_BLOCK_DOUBTED, /* failed its completion; a better copy of the proof may still come */
     CS_BLOCK_FINAL,
-    CS_BLOCK_VOID, /* retracted, or never accepted */
+    CS_BLOCK_VOID, /* out of the cache, and never final */
 };
 
 /* Packets that were delivered as provisional. */

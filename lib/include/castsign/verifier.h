@@ -57,7 +57,7 @@ struct cs_verifier_options {
     uint64_t pace;                /* release this long after capture; 0: as soon as possible */
     size_t buffer;                /* for held packets: 32 MiB if 0, at least 1 MiB. Fixed */
     uint32_t max_flows;           /* 16384 if 0. Fixed */
-    uint32_t max_signers;         /* keys and devices: 65536 if 0. Fixed */
+    uint32_t max_signers;         /* keys and devices: 65536 if 0 */
     uint32_t junk_budget;         /* percent of a core, per key, for checks that fail: 10 if 0 */
     uint32_t verify_budget;       /* percent of a core for all checks; 0: no limit */
     uint32_t min_bits;            /* deliver as provisional at this confidence; 0: check in full */
