@@ -172,6 +172,10 @@ int cs_keyfile_rewrite(struct cs_key *key, struct cs_error *error)
         held.st_ino != named.st_ino)
         return cs_fail(error, ESTALE, "%s: the key file was moved or replaced while in use",
                        lock->path);
+    /* The other name would keep the old state, fit to sign again. */
+    if (held.st_nlink != 1)
+        return cs_fail(error, EMLINK, "%s: a stateful key must be a file with no hard link",
+                       lock->path);
     char *text = cs_keyfile_format(&size, key, CS_KEY_SECRET, error);
     if (!text)
         return -ENOMEM;

@@ -223,6 +223,18 @@ static void a_forked_child_uses_and_returns_none_of_its_parents_epochs(void **st
     cs_key_unref(key);
 }
 
+static void a_link_made_while_in_use_stops_the_next_lease(void **state)
+{
+    enrol(5);
+    struct cs_key *key = load();
+    assert_int_equal(link(PATH, "link.key"), 0);
+    int linked = sign(key, NULL);
+    assert_int_equal(unlink("link.key"), 0);
+    assert_int_equal(linked, -EMLINK);
+    assert_int_equal(sign(key, NULL), 0);
+    cs_key_unref(key);
+}
+
 static void a_failed_write_signs_nothing_and_loses_nothing(void **state)
 {
     struct rlimit usual;
@@ -254,6 +266,7 @@ int main(void)
         cmocka_unit_test(a_thousand_kills_at_random_repeat_no_epoch),
         cmocka_unit_test(two_processes_cannot_sign_with_one_key),
         cmocka_unit_test(a_forked_child_uses_and_returns_none_of_its_parents_epochs),
+        cmocka_unit_test(a_link_made_while_in_use_stops_the_next_lease),
         cmocka_unit_test(a_failed_write_signs_nothing_and_loses_nothing),
     };
     char folder[] = "/tmp/castsign-lease-XXXXXX";
