@@ -169,13 +169,27 @@ static int load_entry(struct cs_trust *trust, const char *folder, const char *na
     return load_file(trust, path, error);
 }
 
+/* NAME.revoked goes with NAME.pub: that is where "fleet revoke" writes by default. */
+static int load_revocation_beside(struct cs_trust *trust, const char *path, struct cs_error *error)
+{
+    char beside[PATH_MAX + sizeof ".revoked"];
+    struct stat status;
+
+    if (!ends_with(path, ".pub"))
+        return 0;
+    snprintf(beside, sizeof beside, "%.*s.revoked", (int)(strlen(path) - strlen(".pub")), path);
+    return lstat(beside, &status) ? 0 : load_revocation(trust, beside, error);
+}
+
 int cs_trust_load(struct cs_trust *trust, const char *path, struct cs_error *error)
 {
     struct dirent **entries;
     int result = 0;
 
-    if (!is_folder(path))
-        return load_file(trust, path, error);
+    if (!is_folder(path)) {
+        result = load_file(trust, path, error);
+        return result ? result : load_revocation_beside(trust, path, error);
+    }
     int count = scandir(path, &entries, is_trust_file, alphasort);
     if (count < 0)
         return cs_fail(error, EIO, "%s: %s", path, strerror(errno));

@@ -78,6 +78,16 @@ def test_a_revoked_device_fails_until_it_is_reissued(fleet, scheme):
     assert report["flows"][0]["generation"] == 2
 
 
+def test_a_revocation_beside_the_public_key_applies(castsign, fleet):
+    signed = fleet.sign(fleet.enroll("pump-1"))
+    options = "--oracle", fleet.oracle().address
+    fleet.run("fleet", "revoke", "pump-1")
+    assert verdicts(fleet.verify(signed, *options, status=1)) == {"unknown_key": PACKETS}
+    fleet.stem.with_suffix(".revoked").write_text("damaged\n")
+    result = castsign("verify", "--trust", fleet.public, *options, signed, status=2)
+    assert "plant.revoked" in result.stderr
+
+
 @pytest.mark.parametrize("offset", [6, 30, 60, 325], ids=["x", "s", "salt", "secret"])
 def test_a_hybrid_with_either_half_spoiled_fails(fleet, offset):
     signed = fleet.sign(fleet.enroll("pump-1", "hy-hases"))

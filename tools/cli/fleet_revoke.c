@@ -3,9 +3,8 @@
 
 static const char usage[] =
     "usage: castsign fleet revoke --master NAME.master DEVICE...\n\n"
-    "Revokes every key that these devices have been given. It takes effect where a verifier's "
-    "trust\n"
-    "folder has the .revoked file. A key that is issued later is not affected.\n\n"
+    "Revokes every key that these devices have been given. It takes effect where a verifier has\n"
+    "NAME.revoked beside NAME.pub. A key that is issued later is not affected.\n\n"
     "  -m, --master FILE   the fleet's master key, with its roster beside it\n"
     "      --generation N  only the keys up to this generation\n"
     "      --reason TEXT   a comment for the file\n"
@@ -36,9 +35,7 @@ static int revoke_all(struct job *job, char **names, int count)
             member = cs_roster_find(&job->fleet.roster, names[i], member->id.device.generation - 1);
         }
     }
-    cli_warn("written to %s; each verifier needs it in its trust folder, or as a further --trust, "
-             "and a reload",
-             out);
+    cli_warn("written to %s; each verifier needs it beside the .pub file, and a reload", out);
     return cli_fleet_save(&job->fleet);
 }
 

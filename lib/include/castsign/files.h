@@ -12,7 +12,7 @@ CS_API struct cs_time cs_system_time(void);
 CS_API struct cs_key *cs_key_load_secret(const char *path, struct cs_error *error);
 CS_API struct cs_key *cs_key_load_public(const char *path, struct cs_error *error);
 
-/* Adds a .pub file, or a folder's .pub and .revoked files. */
+/* Adds NAME.pub and any NAME.revoked beside it, or a folder's .pub and .revoked files. */
 CS_API int cs_trust_load(struct cs_trust *trust, const char *path, struct cs_error *error);
 
 #endif
