@@ -144,6 +144,8 @@ static void a_kill_at_every_system_call_repeats_no_epoch(void **state)
 {
     unsigned calls = 0;
 
+    if (getenv("CASTSIGN_NO_PTRACE"))
+        skip();
     enrol(14);
     for (bool killed = true; killed; calls++) {
         pid_t child = start_signer(70, true);
