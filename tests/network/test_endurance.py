@@ -68,7 +68,7 @@ def test_ten_minutes_of_loss_junk_and_reloads_keep_memory_flat(site, record_prop
     }; }
     """
     site.lab.switch.run("nft", "-f", "-", feed=loss)
-    daemons = site.start_signer(), site.start_verifier()
+    daemons = site.start_signer(), site.start_verifier(max_flows=1000)
     sink, seen, samples = site.receiver.sink(), set(), []
     authentic = (b"%d " % n + bytes(3000 if n % 100 == 0 else 1000) for n in count())
 
@@ -96,5 +96,5 @@ def test_ten_minutes_of_loss_junk_and_reloads_keep_memory_flat(site, record_prop
     for index, daemon in enumerate(daemons):
         memory, descriptors = zip(*(sample[index] for sample in samples), strict=True)
         record_property(daemon.host.name, (memory[2 * quarter], memory[-1], descriptors[-1]))
-        assert min(memory[-quarter:]) <= max(memory[quarter : 2 * quarter]) + (4 << 20)
+        assert min(memory[-quarter:]) <= max(memory[quarter : 2 * quarter]) + (1 << 20)
         assert min(descriptors[-quarter:]) <= max(descriptors[:quarter])

@@ -72,7 +72,7 @@ class Container:
         cgroup.mkdir()
         self.lab.callback(remove_cgroup, cgroup)
         enter = ["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', cgroup]
-        isolate = "unshare --cgroup --mount --pid --fork --kill-child --mount-proc".split()
+        isolate = ["unshare", "--cgroup", "--mount", "--pid", "--kill-child", "--mount-proc"]
         self.host.spawn(*enter, *isolate, "sh", "-ec", BOOT, "boot", self.lab.folder)
 
         def first_process():
