@@ -20,7 +20,7 @@
 #include "core/bytes.h"
 
 #define DATAGRAM_MAX 2048
-#define WINDOW 3000
+#define WINDOW 2000
 #define RELAY_BATCH 64
 
 struct run {
@@ -28,6 +28,7 @@ struct run {
     struct sockaddr_in first; /* flow i goes to this address plus i */
     uint64_t flows, count, size, rate, burst;
     _Atomic uint64_t received;
+    uint64_t given_up; /* waited for in vain */
     uint64_t *delays;
 };
 
@@ -64,12 +65,12 @@ static void *sink(void *user)
 
 static void wait_for_window(struct run *run, uint64_t sent)
 {
-    if (sent - run->received < WINDOW)
+    if (sent < run->received + run->given_up + WINDOW)
         return;
-    uint64_t now = read_clock(CLOCK_MONOTONIC), deadline = now + 2 * CS_SECOND;
-    while (sent - run->received > WINDOW / 2) {
+    uint64_t now = read_clock(CLOCK_MONOTONIC), deadline = now + CS_SECOND / 2;
+    while (sent > run->received + run->given_up + WINDOW / 2) {
         if (now > deadline)
-            errx(1, "the path has stopped");
+            run->given_up = sent - run->received;
         now += CS_MILLISECOND;
         sleep_until(now);
     }

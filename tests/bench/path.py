@@ -28,7 +28,8 @@ from network.lab import Lab  # noqa: E402
 
 BUILD = Path(os.environ.get("CASTSIGN_BUILD", ROOT / "build")).resolve()
 DRIVER = BUILD / "tests/bench/bench_traffic"
-SIZE = 1316
+SIZE = 1316  # no trailer fits beside this, so an inline rule holds it and sends manifests
+SIZE_WITH_ROOM = 900
 NETWORK, FIRST_ADDRESS = "198.18.0.0/16", "198.18.0.1"  # RFC 2544's range for benchmarks
 CARRIERS = "manifest", "inline"
 
@@ -82,9 +83,11 @@ class Bed:
         ]
         self.helpers = [daemon.process.pid for daemon in self.daemons]
 
-    def run(self, count: int, rate: int = 0, flows: int = 1, burst: int = 1) -> Figures:
+    def run(
+        self, count: int, rate: int = 0, flows: int = 1, burst: int = 1, size: int = SIZE
+    ) -> Figures:
         fds = self.out.fileno(), self.sink.fileno()
-        numbers = self.port, flows, count, SIZE, rate, burst
+        numbers = self.port, flows, count, size, rate, burst
         before = [cpu_seconds(pid) for pid in self.helpers]
         command = [str(word) for word in (DRIVER, "run", *fds, FIRST_ADDRESS, *numbers)]
         result: Figures = json.loads(subprocess.check_output(command, pass_fds=fds))
@@ -145,7 +148,8 @@ def cpu(rounds: int) -> Figures:
         beds = {kind: stack.enter_context(bed(kind)) for kind in ("plain", "relay", *CARRIERS)}
         paced = interleave(beds, rounds, count=40000, rate=40000)
         flat_out = interleave(beds, rounds, count=100000)
-    return {"paced_40000": paced, "flat_out": flat_out}
+        small = interleave(beds, rounds, count=40000, rate=40000, size=SIZE_WITH_ROOM)
+    return {"paced_40000": paced, "flat_out": flat_out, "paced_40000_of_900_bytes": small}
 
 
 def loss_free_rate(rounds: int) -> Figures:

@@ -159,7 +159,9 @@ class Host:
         words = [str(word) for word in command]
         with self.entered():
             result = subprocess.run(words, input=feed, capture_output=True, text=True, timeout=60)
-        assert result.returncode == 0, f"{self.name}: {' '.join(words)}: {result.stderr}"
+        assert result.returncode == 0, (
+            f"{self.name}: {' '.join(words)}: {result.stderr or result.stdout}"
+        )
         return result.stdout
 
     def ip(self, *lines: str) -> str:
