@@ -3,9 +3,10 @@ daemon_includes = include_directories('..')
 
 # clang's BPF target knows no system headers: <asm/types.h> is in the host's multiarch folder.
 multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip()
+# Version 3 of the instruction set spills 32-bit registers, which Linux 6.1 refuses without root.
 filter_object = custom_target('filter.bpf.o', input: '../ebpf/filter.bpf.c',
   output: 'filter.bpf.o', depfile: 'filter.bpf.d',
-  command: [find_program('clang'), '-target', 'bpf', '-mcpu=v3', '-O2', '-g', '-Wall', '-Wextra',
+  command: [find_program('clang'), '-target', 'bpf', '-mcpu=v2', '-O2', '-g', '-Wall', '-Wextra',
             '-Werror', '-idirafter', '/usr/include' / multiarch, '-MD', '-MF', '@DEPFILE@',
             '-c', '@INPUT@', '-o', '@OUTPUT@'])
 bpftool = find_program('bpftool', '/usr/sbin/bpftool')

@@ -2,7 +2,10 @@
  *
  * Stack buffers are zeroed and packet pointers are never subtracted, so that loading needs no
  * CAP_PERFMON. Without it, though, the kernel puts a speculation barrier after most writes to the
- * stack, so the common paths keep to registers. */
+ * stack, so the common paths keep to registers.
+ *
+ * Linux 6.1 also follows mispredicted branches, past the end of any loop. So loops are unrolled,
+ * and the large functions are global, to be checked once. Try changes with tests/kernel/run. */
 #include <linux/pkt_cls.h>
 #include <linux/udp.h>
 
@@ -40,6 +43,14 @@ struct {
         values, struct { __uint(type, BPF_MAP_TYPE_RINGBUF); });
 } rings SEC(".maps");
 
+/* In place of the stack, where Linux 6.1 refuses most narrow writes without CAP_PERFMON. */
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, struct packet);
+} scratch SEC(".maps");
+
 /* TC_ACT_SHOT would give a local sender ENOBUFS, and cost it the datagram's later fragments. */
 static __always_inline int consume(void)
 {
@@ -50,6 +61,13 @@ static __always_inline void count(__u64 *counter, const struct __sk_buff *skb)
 {
     __u32 segments = skb->gso_size ? skb->gso_segs : 1;
     __sync_fetch_and_add(counter, segments ? segments : 1);
+}
+
+/* The barrier keeps the mask, which is how the kernel's verifier learns the bound. */
+static __always_inline __u16 port_entry(__u64 port)
+{
+    barrier_var(port);
+    return ports[port & 0xffff];
 }
 
 /* What the record will say of a packet, and the worker that gets it. It fits one register. */
@@ -71,9 +89,21 @@ static __always_inline __u32 choose_worker(const struct match_key *key)
     if (settings.workers < 2)
         return 0;
     __u32 sum = 0;
+#pragma unroll
     for (int i = 0; i < 16; i++)
         sum += key->address[i];
     return sum % settings.workers;
+}
+
+/* Linux 6.1 follows the two bounds only if they stay two comparisons, neither of them with 0. */
+static __always_inline bool copy_bytes(void *out, struct __sk_buff *skb, __u32 offset, __u64 size,
+                                       const __u32 capacity)
+{
+    barrier_var(size);
+    if (size > capacity)
+        return false;
+    barrier_var(size);
+    return size >= 2 && !bpf_skb_load_bytes(skb, offset, out, size);
 }
 
 static __always_inline bool copy_frame(struct record *record, struct __sk_buff *skb,
@@ -81,10 +111,8 @@ static __always_inline bool copy_frame(struct record *record, struct __sk_buff *
 {
     __u64 size = skb->len;
     record->size = size;
-    if (!skb->vlan_present) {
-        barrier_var(size);
-        return size > 0 && size <= capacity && !bpf_skb_load_bytes(skb, 0, record->frame, size);
-    }
+    if (!skb->vlan_present)
+        return copy_bytes(record->frame, skb, 0, size, capacity);
     const __u32 tag_offset = 2 * ETH_ALEN;
     __be16 *tag = (__be16 *)(record->frame + tag_offset);
     tag[0] = (__be16)skb->vlan_proto;
@@ -92,10 +120,8 @@ static __always_inline bool copy_frame(struct record *record, struct __sk_buff *
     record->size += VLAN_TAG_SIZE;
     record->network_offset += VLAN_TAG_SIZE;
     record->payload_offset += VLAN_TAG_SIZE;
-    size -= tag_offset;
-    barrier_var(size);
-    return size > 0 && size <= capacity - tag_offset - VLAN_TAG_SIZE &&
-           !bpf_skb_load_bytes(skb, tag_offset, tag + 2, size) &&
+    return copy_bytes(tag + 2, skb, tag_offset, size - tag_offset,
+                      capacity - tag_offset - VLAN_TAG_SIZE) &&
            !bpf_skb_load_bytes(skb, 0, record->frame, tag_offset);
 }
 
@@ -140,7 +166,7 @@ static __always_inline bool fails_closed(struct label label)
     return (label.flags & (RECORD_CONSUMED | RECORD_EGRESS)) == RECORD_CONSUMED;
 }
 
-static __noinline int enqueue(struct __sk_buff *skb, __u64 label_bits)
+__noinline int enqueue(struct __sk_buff *skb, __u64 label_bits)
 {
     struct label label = {.bits = label_bits};
     __u64 time = bpf_ktime_get_ns();
@@ -199,11 +225,13 @@ static __always_inline int decide(struct __sk_buff *skb, const struct match_key 
     return fails_closed(label) ? consume() : PASS;
 }
 
-static __noinline int filter_any(struct __sk_buff *skb, __u16 flags)
+__noinline int filter_any(struct __sk_buff *skb, __u16 flags)
 {
-    struct packet packet;
-    __builtin_memset(&packet, 0, sizeof packet);
-    enum shape shape = parse(&packet, skb);
+    struct packet *packet = bpf_map_lookup_elem(&scratch, &indices[0]);
+    if (!packet)
+        return consume();
+    __builtin_memset(packet, 0, sizeof *packet);
+    enum shape shape = parse(packet, skb);
     if (shape == SHAPE_OTHER)
         return PASS;
     if (shape == SHAPE_UNPARSED) {
@@ -212,22 +240,22 @@ static __noinline int filter_any(struct __sk_buff *skb, __u16 flags)
     }
 
     bool ethernet = shape == SHAPE_ETHERNET;
-    __u16 port = shape == SHAPE_UDP ? ports[packet.port] : 0;
-    packet.key.bits = MATCH_KEY_BITS + 128;
-    packet.key.port_class = ethernet ? packet.port : port & PORT_CLASS;
-    if (packet.fragment) {
+    __u16 port = shape == SHAPE_UDP ? port_entry(packet->port) : 0;
+    packet->key.bits = MATCH_KEY_BITS + 128;
+    packet->key.port_class = ethernet ? packet->port : port & PORT_CLASS;
+    if (packet->fragment) {
         flags |= RECORD_FRAGMENT;
-        packet.key.port_class = CLASS_ANY;
-    } else if (packet.port == (ethernet ? MANIFEST_ETHERTYPE : MANIFEST_PORT)) {
+        packet->key.port_class = CLASS_ANY;
+    } else if (packet->port == (ethernet ? MANIFEST_ETHERTYPE : MANIFEST_PORT)) {
         if (flags & RECORD_EGRESS)
             return PASS;
         flags |= RECORD_MANIFEST;
-        packet.key.port_class = CLASS_ANY;
-    } else if (packet.key.port_class == CLASS_ANY) {
+        packet->key.port_class = CLASS_ANY;
+    } else if (packet->key.port_class == CLASS_ANY) {
         return PASS;
     }
-    struct label label = {.flags = flags, .network = packet.network, .payload = packet.at};
-    return decide(skb, &packet.key, port, label,
+    struct label label = {.flags = flags, .network = packet->network, .payload = packet->at};
+    return decide(skb, &packet->key, port, label,
                   shape != SHAPE_LATER_FRAGMENT && !(flags & RECORD_MANIFEST));
 }
 
@@ -241,7 +269,7 @@ static __always_inline int filter(struct __sk_buff *skb, const __u16 flags)
     const struct ipv6hdr *ipv6 = (const void *)(ethernet + 1);
     const struct udphdr *udp4 = (const void *)(ipv4 + 1), *udp6 = (const void *)(ipv6 + 1);
     struct label label = {.flags = flags, .network = ETH_HLEN};
-    struct match_key key;
+    struct match_key *key;
     __u16 port;
 
     if ((const void *)(udp4 + 1) <= end && ethernet->h_proto == bpf_htons(ETH_P_IP)) {
@@ -250,25 +278,29 @@ static __always_inline int filter(struct __sk_buff *skb, const __u16 flags)
         if (ipv4->ihl != 5 || ipv4->frag_off & bpf_htons(0x3fff) ||
             udp4->dest == bpf_htons(MANIFEST_PORT))
             return filter_any(skb, flags);
-        if (!(port = ports[bpf_ntohs(udp4->dest)]))
+        if (!(port = port_entry(bpf_ntohs(udp4->dest))))
             return PASS;
-        key = (struct match_key){MATCH_KEY_BITS + 32, port & PORT_CLASS, KIND_IPV4, {0}};
-        *(__u32 *)key.address = ipv4->daddr;
+        if (!(key = bpf_map_lookup_elem(&scratch, &indices[0])))
+            return consume();
+        *key = (struct match_key){MATCH_KEY_BITS + 32, port & PORT_CLASS, KIND_IPV4, {0}};
+        *(__u32 *)key->address = ipv4->daddr;
         label.payload = ETH_HLEN + sizeof *ipv4 + sizeof *udp4;
     } else if ((const void *)(udp6 + 1) <= end && ethernet->h_proto == bpf_htons(ETH_P_IPV6)) {
         if (ipv6->nexthdr != IPPROTO_UDP && !is_extension(ipv6->nexthdr))
             return PASS;
         if (ipv6->nexthdr != IPPROTO_UDP || udp6->dest == bpf_htons(MANIFEST_PORT))
             return filter_any(skb, flags);
-        if (!(port = ports[bpf_ntohs(udp6->dest)]))
+        if (!(port = port_entry(bpf_ntohs(udp6->dest))))
             return PASS;
-        key = (struct match_key){MATCH_KEY_BITS + 128, port & PORT_CLASS, KIND_IPV6, {0}};
-        *(struct in6_addr *)key.address = ipv6->daddr;
+        if (!(key = bpf_map_lookup_elem(&scratch, &indices[0])))
+            return consume();
+        *key = (struct match_key){MATCH_KEY_BITS + 128, port & PORT_CLASS, KIND_IPV6, {0}};
+        *(struct in6_addr *)key->address = ipv6->daddr;
         label.payload = ETH_HLEN + sizeof *ipv6 + sizeof *udp6;
     } else {
         return filter_any(skb, flags);
     }
-    return decide(skb, &key, port, label, true);
+    return decide(skb, key, port, label, true);
 }
 
 SEC("tc")

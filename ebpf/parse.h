@@ -84,6 +84,7 @@ static __always_inline enum shape parse_ipv6(struct packet *packet, struct __sk_
     packet->end = ip.payload_len ? packet->at + bpf_ntohs(ip.payload_len) : skb->len;
 
     __u8 next = ip.nexthdr;
+#pragma unroll
     for (int i = 0; i < EXTENSIONS_MAX && is_extension(next); i++) {
         struct {
             __u8 next, length;
@@ -122,6 +123,7 @@ static __always_inline enum shape parse(struct packet *packet, struct __sk_buff 
     packet->at = ETH_HLEN;
     if (!load(&type, skb, ETH_HLEN - 2, 2))
         return SHAPE_UNPARSED;
+#pragma unroll
     for (int i = 0; i < VLAN_TAGS_MAX && is_vlan(type); i++) {
         if (!load(&type, skb, packet->at + 2, 2))
             return SHAPE_UNPARSED;
