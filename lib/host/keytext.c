@@ -122,30 +122,41 @@ char *cs_keyfile_format(size_t *size, const struct cs_key *key, enum cs_key_part
     return text;
 }
 
-/* Whether one letter added, dropped, changed or swapped turns one word into the other. */
+/* Whether at most one letter added, dropped, changed or swapped turns one word into the other. */
 static bool one_slip_apart(const char *a, const char *b)
 {
     for (; *a && *a == *b; a++)
         b++;
-    if ((*a && strcmp(a + 1, b) == 0) || (*b && strcmp(a, b + 1) == 0))
+    if (*a == *b || (*a && strcmp(a + 1, b) == 0) || (*b && strcmp(a, b + 1) == 0))
         return true;
     return *a && *b &&
            (strcmp(a + 1, b + 1) == 0 ||
             (a[0] == b[1] && a[1] == b[0] && strcmp(a + 2, b + 2) == 0));
 }
 
-/* Skipping a misspelt limit would trust the key for more than its owner meant. */
+/* Skipping a misspelt or misnamed limit would trust the key for more than its owner meant. */
 static int skip_field(const struct cs_fields *fields, struct cs_error *error)
 {
-    static const enum field limits[] = {NOT_BEFORE, NOT_AFTER, SCOPE};
+    static const struct {
+        const char *name;
+        enum field meant;
+    } limits[] = {
+        {"not-before", NOT_BEFORE}, {"valid-from", NOT_BEFORE}, {"not-after", NOT_AFTER},
+        {"valid-until", NOT_AFTER}, {"valid-to", NOT_AFTER},    {"valid-for", NOT_AFTER},
+        {"expires", NOT_AFTER},     {"expiry", NOT_AFTER},      {"expiration", NOT_AFTER},
+        {"scope", SCOPE},           {"source", SCOPE},          {"destination", SCOPE},
+        {"device", SCOPE},
+    };
 
     if (fields->critical)
         return cs_fail(error, ENOTSUP, "the critical field \"%.40s\" needs a newer castsign",
                        fields->name);
+    if (one_slip_apart(fields->name, "revoked"))
+        return cs_fail(error, EINVAL, "a field cannot revoke a key; use \"castsign key revoke\"");
     for (size_t i = 0; i < CS_COUNT(limits); i++)
-        if (one_slip_apart(fields->name, field_names[limits[i]]))
+        if (one_slip_apart(fields->name, limits[i].name))
             return cs_fail(error, EINVAL, "unknown field \"%s\"; did you mean \"%s\"?",
-                           fields->name, field_names[limits[i]]);
+                           fields->name, field_names[limits[i].meant]);
     return 0;
 }
 
