@@ -68,6 +68,31 @@ static int check_unchanged(const struct cs_key *key, const char *path, struct cs
     return same ? 0 : busy(path, error);
 }
 
+/* Best effort: a journal, a snapshot or flash storage may keep the old bytes all the same. */
+static void zero_out(int fd, off_t size)
+{
+    static const uint8_t zeros[4096];
+
+    for (off_t at = 0; at < size; at += (off_t)sizeof zeros)
+        if (pwrite(fd, zeros, sizeof zeros, at) < 0)
+            return;
+    fdatasync(fd);
+}
+
+/* Bytes that have another name too are not ours to overwrite. */
+static void erase(int folder, const char *name)
+{
+    int fd = openat(folder, name, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    struct stat status;
+
+    unlinkat(folder, name, 0);
+    if (fd < 0)
+        return;
+    if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink == 0)
+        zero_out(fd, status.st_size);
+    close(fd);
+}
+
 /* A rewrite that was killed leaves NAME.XXXXXXXX.tmp, with a state that the key will move past. */
 static void remove_drafts(char *path)
 {
@@ -84,7 +109,7 @@ static void remove_drafts(char *path)
         if (strncmp(name, slash + 1, size) == 0 && name[size] == '.' &&
             strspn(name + size + 1, "0123456789abcdef") == 8 &&
             strcmp(name + size + 9, ".tmp") == 0)
-            unlinkat(dirfd(folder), name, 0);
+            erase(dirfd(folder), name);
     }
     closedir(folder);
 }
@@ -116,17 +141,6 @@ struct cs_key *cs_keyfile_hold(const char *path, struct cs_error *error)
         return key;
     cs_key_unref(key);
     return NULL;
-}
-
-/* Best effort: a journal, a snapshot or flash storage may keep the old bytes all the same. */
-static void zero_out(int fd, off_t size)
-{
-    static const uint8_t zeros[4096];
-
-    for (off_t at = 0; at < size; at += (off_t)sizeof zeros)
-        if (pwrite(fd, zeros, sizeof zeros, at) < 0)
-            return;
-    fdatasync(fd);
 }
 
 /* The new file is locked before it gets its name, so the name is never unlocked. */

@@ -188,6 +188,19 @@ def test_a_disk_that_is_really_full(kept, require):
     Witness(kept).see_it_continue()
 
 
+def test_a_draft_of_the_key_is_erased_and_not_only_unlinked(kept):
+    draft, bystander = kept.folder / "k.key.0123abcd.tmp", kept.folder / "bystander"
+    shutil.copy(kept.key, draft)
+    bystander.write_bytes(b"untouched")
+    (kept.folder / "k.key.00000001.tmp").symlink_to(bystander)
+    os.link(bystander, kept.folder / "k.key.00000002.tmp")
+    with draft.open("rb") as blocks:
+        kept.append([b"x\n"])
+        assert set(blocks.read()) == {0}
+    assert not list(kept.folder.glob("k.key.*"))
+    assert bystander.read_bytes() == b"untouched"
+
+
 def test_a_restored_key_is_refused(kept):
     backup = kept.key.read_bytes()
     kept.append(numbered(41, 42))
