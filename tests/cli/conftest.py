@@ -45,7 +45,8 @@ class Desk:
         for row in self.report["totals"], *self.report["flows"]:
             assert sum(row[name] for name in VERDICTS) == row["received"]
         totals = self.report["totals"]
-        return {name: totals[name] for name in (*VERDICTS, "lost", "truncated") if totals[name]}
+        names = (*VERDICTS, "lost", "truncated", "unreadable")
+        return {name: totals[name] for name in names if totals[name]}
 
 
 @pytest.fixture

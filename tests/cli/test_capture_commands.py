@@ -217,6 +217,7 @@ def test_nothing_to_sign_or_verify_is_a_failure_with_a_reason(desk):
     assert "nothing to verify" in desk.errors
     desk.sign(pcap(stream(2), link=127), status=1)
     assert "link type 127" in desk.errors
+    assert desk.verify(pcap(stream(2), link=127), status=1) == {"unreadable": 2}
 
 
 def section_with(*blocks, interfaces=1):

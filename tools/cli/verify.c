@@ -107,6 +107,8 @@ static void print_report(const struct job *job)
 
     json_object_set_new(json_object_get(report, "totals"), "truncated",
                         json_integer((json_int_t)playback->truncated));
+    json_object_set_new(json_object_get(report, "totals"), "unreadable",
+                        json_integer((json_int_t)playback->unreadable));
     if (job->json)
         cs_report_dump(out, report);
     else
