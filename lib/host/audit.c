@@ -10,7 +10,7 @@
 #include <castsign/files.h>
 
 #include "core/bytes.h"
-#include "host/logwriter.h"
+#include "host/log/writer.h"
 #include "host/text.h"
 #include "scheme/error.h"
 

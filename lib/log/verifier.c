@@ -18,6 +18,7 @@ struct cs_log_verifier {
     struct cs_log_file file;
     struct position read, sealed;
 
+    size_t checkpoints_passed;
     uint64_t epoch; /* the open one, or else the next */
     bool open;
     uint8_t previous[CS_HASH_SIZE];
@@ -89,7 +90,7 @@ static void report_unsigned(struct cs_log_verifier *verifier, bool foreign, uint
     read->last_unsigned_line = last;
     report(verifier, foreign ? CS_LOG_FOREIGN : CS_LOG_UNSIGNED, line, last, "%s",
            foreign ? "added while the log was closed, and never signed"
-                   : "written but never signed: the writer was interrupted");
+                   : "written but never signed, as after a crash; anyone could have written them");
 }
 
 /* Hashes up to `size` bytes of the log, or until the batch is full. */
@@ -192,17 +193,29 @@ static bool check_run(struct cs_log_verifier *verifier, const struct cs_log_reco
 }
 
 /* `epoch` is sealed, with the hash that is now `previous`. */
-static bool check_checkpoint(struct cs_log_verifier *verifier, uint64_t epoch)
+static bool check_checkpoints(struct cs_log_verifier *verifier, uint64_t epoch)
 {
-    const struct cs_log_checkpoint *checkpoint = verifier->options.checkpoint;
+    const struct cs_log_verifier_options *options = &verifier->options;
 
-    if (!checkpoint || checkpoint->epoch != epoch ||
-        memcmp(checkpoint->hash, verifier->previous, CS_HASH_SIZE) == 0)
-        return true;
-    return report(verifier, CS_LOG_ROLLED_BACK, 1, line_count(&verifier->read),
-                  "epoch %" PRIu64 " is not the one in the checkpoint: the log was rewritten at or "
-                  "before it",
-                  epoch);
+    for (size_t *i = &verifier->checkpoints_passed;
+         *i < options->checkpoint_count && options->checkpoints[*i].epoch <= epoch; ++*i) {
+        const struct cs_log_checkpoint *checkpoint = &options->checkpoints[*i];
+        if (checkpoint->epoch == epoch &&
+            memcmp(checkpoint->hash, verifier->previous, CS_HASH_SIZE) != 0)
+            return report(verifier, CS_LOG_ROLLED_BACK, 1, line_count(&verifier->read),
+                          "epoch %" PRIu64 " is not the one in the checkpoint: the log was "
+                          "rewritten at or before it",
+                          epoch);
+    }
+    return true;
+}
+
+/* Of the newest checkpoint; above every epoch if there is none. */
+static uint64_t checkpoint_epoch(const struct cs_log_verifier *verifier)
+{
+    size_t count = verifier->options.checkpoint_count;
+
+    return count ? verifier->options.checkpoints[count - 1].epoch : UINT64_MAX;
 }
 
 static bool check_seal(struct cs_log_verifier *verifier, const struct cs_log_record *record)
@@ -216,7 +229,7 @@ static bool check_seal(struct cs_log_verifier *verifier, const struct cs_log_rec
                                "the seal of epoch %" PRIu64 " fails: its proofs were changed",
                                verifier->epoch);
     memcpy(verifier->previous, hash, CS_HASH_SIZE);
-    if (verifier->lines_failed || !check_checkpoint(verifier, verifier->epoch))
+    if (verifier->lines_failed || !check_checkpoints(verifier, verifier->epoch))
         return false;
     summary->epochs++;
     summary->closed = record->kind == CS_LOG_SEAL_CLOSING;
@@ -274,7 +287,7 @@ static void check_tail(struct cs_log_verifier *verifier)
 static bool check_head(struct cs_log_verifier *verifier, const struct cs_log_head *head)
 {
     static const uint8_t none[CS_HASH_SIZE];
-    const struct cs_log_checkpoint *checkpoint = verifier->options.checkpoint;
+    uint64_t newest = checkpoint_epoch(verifier);
     bool starts_late = verifier->options.partial && !verifier->summary.files && head->first_epoch;
 
     if (memcmp(head->public_key, verifier->options.public_key, CS_HASH_SIZE) != 0)
@@ -283,11 +296,11 @@ static bool check_head(struct cs_log_verifier *verifier, const struct cs_log_hea
     if (starts_late) {
         verifier->summary.first_epoch = verifier->epoch = head->first_epoch;
         memcpy(verifier->previous, head->previous, CS_HASH_SIZE);
-        if (checkpoint && checkpoint->epoch < head->first_epoch - 1)
+        if (newest < head->first_epoch - 1)
             return report(verifier, CS_LOG_BROKEN_CHAIN, 1, 0,
                           "starts at epoch %" PRIu64 ", too late for the checkpoint's %" PRIu64,
-                          head->first_epoch, checkpoint->epoch);
-        return check_checkpoint(verifier, head->first_epoch - 1);
+                          head->first_epoch, newest);
+        return check_checkpoints(verifier, head->first_epoch - 1);
     }
     if (head->first_epoch != verifier->epoch)
         return report(verifier, CS_LOG_BROKEN_CHAIN, 1, 0,
@@ -338,14 +351,14 @@ bool cs_log_verifier_file(struct cs_log_verifier *verifier, const struct cs_log_
 
 bool cs_log_verifier_finish(struct cs_log_verifier *verifier)
 {
-    const struct cs_log_checkpoint *checkpoint = verifier->options.checkpoint;
+    uint64_t newest = checkpoint_epoch(verifier);
 
-    if (!checkpoint || checkpoint->epoch < verifier->epoch)
+    if (!verifier->options.checkpoint_count || newest < verifier->epoch)
         return true;
     return report_unsealed(verifier, CS_LOG_ROLLED_BACK,
                            "the seals end before epoch %" PRIu64 ", but the checkpoint is of epoch "
                            "%" PRIu64 ": the log was rolled back",
-                           verifier->epoch, checkpoint->epoch);
+                           verifier->epoch, newest);
 }
 
 struct cs_log_verifier *cs_log_verifier_new(const struct cs_log_verifier_options *options)

@@ -46,8 +46,9 @@ struct cs_log_summary {
 
 struct cs_log_verifier_options {
     uint8_t public_key[CS_HASH_SIZE];
-    const struct cs_log_checkpoint *checkpoint; /* optional; its key id is the caller's to check */
-    bool partial;                               /* the first file need not be the key's first */
+    const struct cs_log_checkpoint *checkpoints; /* of this key, sorted by epoch */
+    size_t checkpoint_count;
+    bool partial; /* the first file need not be the key's first */
     void (*report)(void *user, const struct cs_log_finding *finding);
     void *user;
 };
@@ -69,7 +70,7 @@ void cs_log_verifier_free(struct cs_log_verifier *verifier);
 /* Takes the files in order; each name must last until the next call is over. False if it found a
  * fault that leaves nothing further to check. */
 bool cs_log_verifier_file(struct cs_log_verifier *verifier, const struct cs_log_file *file);
-/* After the last file: false if the log ends before the checkpoint. */
+/* After the last file: false if the log ends before a checkpoint. */
 bool cs_log_verifier_finish(struct cs_log_verifier *verifier);
 
 const struct cs_log_summary *cs_log_verifier_summary(const struct cs_log_verifier *verifier);

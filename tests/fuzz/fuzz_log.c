@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "host/logcheck.h"
+#include "host/log/check.h"
 #include "log/signer.h"
 #include "scheme/key.h"
 
@@ -64,13 +64,14 @@ static void try_key(const uint8_t *data, size_t size)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct cs_log_checkpoint checkpoint;
+    struct cs_log_checkpoints checkpoints = {0};
     struct cs_error error;
     char *text = strndup((const char *)data, size);
 
     try_log(data, size);
     try_key(data, size);
-    cs_log_checkpoint_parse(&checkpoint, text, &error);
+    cs_log_checkpoints_parse(&checkpoints, text, &error);
+    free(checkpoints.list);
     free(text);
     return 0;
 }

@@ -73,6 +73,47 @@ def test_the_last_seal_cut_off_shows_as_open(kept):
     assert kept.fault("--checkpoint", checkpoint) == ("rolled_back", 31)
 
 
+def test_lines_replaced_under_cut_proofs_are_not_called_ok(kept):
+    """It needs no key and looks like a crash, so the verdict itself must say how far it holds."""
+    proofs = kept.proofs()
+    proofs.epochs[1:] = [proofs.epochs[1][:1]]
+    proofs.save()
+    kept.log.write_bytes(b"".join(LINES[:10]) + b"planted\n" * 5)
+    text = kept.run("verify", "--trust", "k.pub", "log").stdout
+    assert text.splitlines()[-1] == "ok only as far as sealed: 5 open lines NOT verified"
+    assert kept.fault("--strict") == ("not_sealed", 11)
+    assert kept.fault("--max-age", "1ms") == ("stale", 11)
+
+
+def test_a_bare_head_proves_nothing_with_partial(kept):
+    checkpoint = kept.run("checkpoint", "log").stdout
+    last_hash = bytes.fromhex(checkpoint.split("hash=")[1][:64])
+    kept.proof.write_bytes(kept.proof.read_bytes()[:41] + (4).to_bytes(8, "big") + last_hash)
+    kept.log.write_bytes(b"")
+    for flags in ([], ["--strict"], ["--checkpoint", checkpoint]):
+        assert kept.fault("--partial", *flags) == ("not_sealed", 1)
+
+
+def test_a_rotated_file_without_proofs(keeper):
+    keeper.append(numbered(1, 10), "--rotate", "40")
+    keeper.verify("--strict")
+    (keeper.folder / "log.00000099").write_bytes(b"planted\n")
+    report = keeper.verify(status=1)
+    assert (report["first_bad_file"], report["findings"][0]["fault"]) == (
+        "log.00000099",
+        "no_proofs",
+    )
+
+
+def test_a_rotated_file_is_not_the_end_of_the_log(keeper):
+    keeper.append(numbered(1, 10), "--rotate", "40")
+    keeper.log.unlink()
+    keeper.proof.unlink()
+    assert not keeper.verify()["closed"]  # a crash within a rotation leaves the same
+    assert keeper.fault("--strict") == ("not_sealed", 7)
+    keeper.verify("--strict", name="log.00000000")
+
+
 def test_proofs_cut_to_nothing(kept):
     for size in (500, 81):
         kept.proof.write_bytes(kept.proof.read_bytes()[:size])
@@ -96,6 +137,33 @@ def test_a_rollback_shows_against_a_checkpoint(kept):
     copy.append([b"another history\n"])
     assert copy.fault("--checkpoint", "mail")[0] == "rolled_back"
     assert copy.run("checkpoint", "--checkpoint", "mail", "log", status=1).stdout == ""
+
+
+def test_a_later_checkpoint_does_not_excuse_an_earlier_one(kept):
+    """A timer goes on adding checkpoints to the file after the log has been rolled back."""
+    shutil.copytree(kept.folder, kept.folder.parent / "copy")
+    copy = Keeper(kept.castsign, kept.folder.parent / "copy")
+    kept.append(numbered(41, 45))
+    lines = [kept.run("checkpoint", "log").stdout]
+    for _ in range(3):  # the copy is behind the true log, then level with it, then ahead
+        lines.append(copy.run("checkpoint", "log").stdout)
+        (copy.folder / "checkpoints").write_text("".join(lines))
+        assert copy.fault("--checkpoint", "checkpoints")[0] == "rolled_back"
+        assert copy.fault("--checkpoint", lines[0], "--checkpoint", lines[-1])[0] == "rolled_back"
+        copy.append([b"another history\n"])
+    copy.verify("--checkpoint", "".join(reversed(lines[1:] * 2)))
+
+
+def test_checkpoints_of_other_keys_and_deleted_files_are_passed_over(kept):
+    other = Keeper(kept.castsign, kept.folder.parent / "other")
+    other.append(numbered(1, 1))
+    theirs = other.run("checkpoint", "log").stdout
+    assert kept.fault("--checkpoint", theirs) == ("unknown_key", 1)
+    lines = kept.run("checkpoint", "log").stdout
+    kept.append(numbered(41, 41))
+    kept.append(numbered(42, 42), name="next")
+    lines += kept.run("checkpoint", "log", "next").stdout + theirs
+    kept.verify("--partial", "--checkpoint", lines, name="next")
 
 
 def test_idle_epochs_cut_off(keeper):

@@ -6,8 +6,8 @@
 #include "host/audit.h"
 #include "host/file.h"
 #include "host/keyfile.h"
-#include "host/logcheck.h"
-#include "host/logwriter.h"
+#include "host/log/check.h"
+#include "host/log/writer.h"
 #include "support.h"
 
 #define NOON (1800000000 * CS_SECOND)

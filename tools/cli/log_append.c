@@ -8,8 +8,8 @@
 
 #include <castsign/files.h>
 
-#include "host/logfile.h"
-#include "host/logwriter.h"
+#include "host/log/file.h"
+#include "host/log/writer.h"
 #include "host/text.h"
 #include "log.h"
 #include "scheme/error.h"

@@ -5,8 +5,8 @@
 #include <castsign/files.h>
 
 #include "host/file.h"
-#include "host/logcheck.h"
-#include "host/logfile.h"
+#include "host/log/check.h"
+#include "host/log/file.h"
 #include "host/report.h"
 #include "host/text.h"
 #include "log.h"
@@ -16,10 +16,11 @@ static const char verify_usage[] =
     "usage: castsign log verify --trust K.pub|DIR [OPTIONS] LOG...\n"
     "\n"
     "Checks LOG and the files rotated out of it, names the first bad line, and says up to what\n"
-    "time the log is sealed.\n"
+    "time the log is sealed. Proofs that were cut short look like a crash and pass, unless you\n"
+    "give --strict, --max-age or --checkpoint.\n"
     "\n"
     "  -t, --trust PATH            a public key, or a folder of them; may repeat\n"
-    "      --checkpoint FILE|LINE  the log must contain this seal\n"
+    "      --checkpoint FILE|LINE  the log must contain these seals; may repeat\n"
     "      --max-age TIME          the last seal must be at most this old\n"
     "      --strict                an open tail, or lines that a crash left unsigned, fail too\n"
     "      --partial               check only the files named; earlier ones may be gone\n"
@@ -33,7 +34,7 @@ static const char checkpoint_usage[] =
     "it to `castsign log verify --checkpoint`.\n"
     "\n"
     "  -t, --trust PATH            a public key, or a folder of them; may repeat\n"
-    "      --checkpoint FILE|LINE  the log must contain this earlier seal\n"
+    "      --checkpoint FILE|LINE  the log must contain these earlier seals; may repeat\n"
     "      --partial               check only the files named; earlier ones may be gone\n";
 
 enum {
@@ -49,7 +50,6 @@ enum {
 struct job {
     struct cs_log_check_options options;
     struct cs_trust *trust;
-    struct cs_log_checkpoint checkpoint;
     bool json;
 
     struct cs_log_check check;
@@ -82,15 +82,14 @@ static int read_checkpoint(struct job *job, const char *argument, struct cs_erro
     uint8_t *text;
     size_t size;
 
-    job->options.checkpoint = &job->checkpoint;
     if (strstr(argument, "castsign-checkpoint "))
-        return cs_log_checkpoint_parse(&job->checkpoint, argument, error);
+        return cs_log_checkpoints_parse(&job->options.checkpoints, argument, error);
     int result = cs_file_read(&text, &size, argument, CHECKPOINT_FILE_MAX, error);
     if (result)
         return result;
     result = cs_text_normalize(text, &size, error);
     if (!result)
-        result = cs_log_checkpoint_parse(&job->checkpoint, (const char *)text, error);
+        result = cs_log_checkpoints_parse(&job->options.checkpoints, (const char *)text, error);
     if (result)
         cs_error_prefix(error, "%s", argument);
     free(text);
@@ -143,6 +142,7 @@ static int run(struct job *job, int argc, char **argv, const struct option *know
 static void job_free(struct job *job)
 {
     cs_trust_unref(job->trust);
+    free(job->options.checkpoints.list);
     json_decref(job->findings);
 }
 
@@ -174,6 +174,19 @@ static const char *plural(uint64_t count)
     return count == 1 ? "" : "s";
 }
 
+/* Many readers see only the last line, so it must not claim more than was proved. */
+static void print_success(const struct cs_log_summary *summary)
+{
+    uint64_t open = summary->open_lines, never = summary->unsigned_lines;
+
+    fputs(summary->closed && !never ? "ok" : "ok only as far as sealed", stdout);
+    if (open)
+        printf(": %" PRIu64 " open line%s", open, plural(open));
+    if (never)
+        printf("%s %" PRIu64 " unsigned line%s", open ? " and" : ":", never, plural(never));
+    puts(open || never ? " NOT verified" : "");
+}
+
 static void print_text(const struct job *job)
 {
     const struct cs_log_summary *summary = &job->check.summary;
@@ -199,7 +212,7 @@ static void print_text(const struct job *job)
                json_integer_value(json_object_get(job->first_bad, "line")),
                json_string_value(json_object_get(job->first_bad, "file")));
     else
-        printf("ok%s\n", summary->unsigned_lines ? ", but for the lines never signed" : "");
+        print_success(summary);
 }
 
 static void print_json(const struct job *job)

@@ -1,10 +1,10 @@
 /* Finds the files of a log, and puts them in order. */
-#ifndef CS_HOST_LOGLIST_H
-#define CS_HOST_LOGLIST_H
+#ifndef CS_HOST_LOG_LIST_H
+#define CS_HOST_LOG_LIST_H
 
 #include <sys/types.h>
 
-#include "host/logfile.h"
+#include "host/log/file.h"
 
 #define CS_LOG_FILES_MAX 1000000
 
@@ -13,6 +13,7 @@ struct cs_log_entry {
     ino_t log, proofs;    /* 0 if absent */
     dev_t device;         /* of the proofs */
     uint64_t first_epoch; /* 0 if the proofs do not say */
+    bool rotated;         /* out of a log that was named, so another file should follow */
 };
 
 struct cs_log_list {

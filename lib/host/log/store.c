@@ -1,4 +1,4 @@
-#include "host/logstore.h"
+#include "host/log/store.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -1,6 +1,6 @@
 /* What writers and readers of a log agree on: the names of its files, and their lock. */
-#ifndef CS_HOST_LOGFILE_H
-#define CS_HOST_LOGFILE_H
+#ifndef CS_HOST_LOG_FILE_H
+#define CS_HOST_LOG_FILE_H
 
 #include <limits.h>
 #include <stdio.h>

@@ -1,10 +1,10 @@
-#include "host/logwriter.h"
+#include "host/log/writer.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "host/logstore.h"
+#include "host/log/store.h"
 #include "scheme/error.h"
 
 struct cs_log_writer {

@@ -5,10 +5,10 @@
  * Step 3 commits. The key file says how much of the other two it accounts for, and holds the newest
  * seal. So records past that point are dropped when the store opens, a seal that is missing is
  * copied in, and no state is sealed twice. After any failure, close the store. */
-#ifndef CS_HOST_LOGSTORE_H
-#define CS_HOST_LOGSTORE_H
+#ifndef CS_HOST_LOG_STORE_H
+#define CS_HOST_LOG_STORE_H
 
-#include "host/logfile.h"
+#include "host/log/file.h"
 #include "log/signer.h"
 
 struct cs_log_store {

@@ -1,7 +1,7 @@
 /* Writes a forward-secure log: lines at once, a signature each period, a seal each epoch.
  * The caller supplies the time. After any failure, only cs_log_writer_free may follow. */
-#ifndef CS_HOST_LOGWRITER_H
-#define CS_HOST_LOGWRITER_H
+#ifndef CS_HOST_LOG_WRITER_H
+#define CS_HOST_LOG_WRITER_H
 
 #include <castsign/base.h>
 

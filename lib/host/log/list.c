@@ -1,8 +1,9 @@
-#include "host/loglist.h"
+#include "host/log/list.h"
 
 #include <dirent.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "scheme/error.h"
 
@@ -62,7 +63,10 @@ static int add_file(struct cs_log_list *list, char *path, bool was_rotated, stru
 
     if (result || (was_rotated && !pair.proofs.st_ino && pair.log.st_size == 0))
         return result;
-    struct cs_log_entry entry = {path, pair.log.st_ino, pair.proofs.st_ino, pair.proofs.st_dev, 0};
+    struct cs_log_entry entry = {.path = path,
+                                 .log = pair.log.st_ino,
+                                 .proofs = pair.proofs.st_ino,
+                                 .device = pair.proofs.st_dev};
     if (!entry.log && !entry.proofs)
         return cs_fail(error, ENOENT, "%s: %s", path, strerror(ENOENT));
     FILE *stream = fopen(cs_log_proof_path(proof_path, path), "re");
@@ -74,12 +78,12 @@ static int add_file(struct cs_log_list *list, char *path, bool was_rotated, stru
     return push(list, entry, error);
 }
 
-/* Rotated files are found by their proofs: if those are gone, the chain shows the gap. */
+/* A rotated file is found by its proofs, or else by itself: one without any must not pass. */
 static int add_rotated(struct cs_log_list *list, const char *log, struct cs_error *error)
 {
     const char *slash = strrchr(log, '/'), *base = slash ? slash + 1 : log;
     size_t size = strlen(base);
-    char path[PATH_MAX];
+    char path[PATH_MAX], proof_path[PATH_MAX];
     int result = 0;
 
     snprintf(path, sizeof path, "%.*s.", (int)(base - log), log);
@@ -91,11 +95,12 @@ static int add_rotated(struct cs_log_list *list, const char *log, struct cs_erro
             continue;
         const char *number = entry->d_name + size + 1;
         size_t digits = strspn(number, "0123456789");
-        if (digits < CS_LOG_ROTATED_DIGITS || digits > 20 ||
-            strcmp(number + digits, CS_LOG_PROOF_SUFFIX) != 0)
+        if (digits < CS_LOG_ROTATED_DIGITS || digits > 20)
             continue;
         snprintf(path, sizeof path, "%s.%.*s", log, (int)digits, number);
-        result = add_file(list, path, false, error);
+        if (strcmp(number + digits, CS_LOG_PROOF_SUFFIX) == 0 ||
+            (!number[digits] && access(cs_log_proof_path(proof_path, path), F_OK)))
+            result = add_file(list, path, false, error);
     }
     closedir(folder);
     return result;
@@ -118,6 +123,8 @@ static int add_with_rotated(struct cs_log_list *list, char *log, struct cs_error
         if (result)
             return result;
         result = add_rotated(list, log, error);
+        for (size_t i = count; i < list->count; i++)
+            list->entries[i].rotated = true;
         if (!result)
             result = add_file(list, log, list->count > count, error);
         if (look_at_pair(&after, log, NULL) ||

@@ -1,4 +1,4 @@
-#include "host/logfile.h"
+#include "host/log/file.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -1,9 +1,9 @@
-#include "host/logcheck.h"
+#include "host/log/check.h"
 
 #include <stdarg.h>
 #include <sys/stat.h>
 
-#include "host/loglist.h"
+#include "host/log/list.h"
 #include "host/text.h"
 #include "scheme/error.h"
 #include "scheme/key.h"
@@ -33,7 +33,7 @@ report(const struct run *run, enum cs_log_fault fault, uint64_t line, const char
 static bool check_key(const struct run *run)
 {
     const struct cs_trust *trust = run->options->trust;
-    const struct cs_log_checkpoint *checkpoint = run->options->checkpoint;
+    struct cs_log_checkpoints given = run->options->checkpoints;
     char ours[CS_VALUE_TEXT_SIZE], theirs[CS_VALUE_TEXT_SIZE];
 
     cs_format_key_id(ours, run->key_id);
@@ -46,20 +46,16 @@ static bool check_key(const struct run *run)
         return report(run, CS_LOG_UNKNOWN_KEY, 1,
                       "the log is signed by key %s, which is revoked or not trusted", ours);
     }
-    if (checkpoint && memcmp(checkpoint->key_id, run->key_id, CS_KEY_ID_SIZE) != 0)
+    if (given.count && !cs_log_checkpoints_of(given, run->key_id).count)
         return report(run, CS_LOG_UNKNOWN_KEY, 1,
                       "wrong key: the log is signed by %s, but the checkpoint is of %s", ours,
-                      cs_format_key_id(theirs, checkpoint->key_id));
+                      cs_format_key_id(theirs, given.list->key_id));
     return true;
 }
 
 /* The first file names the key. */
 static int start(struct run *run, const struct cs_log_head *head, struct cs_error *error)
 {
-    struct cs_log_verifier_options options = {.checkpoint = run->options->checkpoint,
-                                              .partial = run->options->partial,
-                                              .report = run->options->report,
-                                              .user = run->options->user};
     struct cs_key *key =
         cs_key_open(&cs_scheme_core, head->public_key, CS_HASH_SIZE, NULL, 0, error);
 
@@ -69,6 +65,13 @@ static int start(struct run *run, const struct cs_log_head *head, struct cs_erro
     cs_key_unref(key);
     run->check->has_key = true;
     run->check->complete = check_key(run);
+
+    struct cs_log_checkpoints ours = cs_log_checkpoints_of(run->options->checkpoints, run->key_id);
+    struct cs_log_verifier_options options = {.checkpoints = ours.list,
+                                              .checkpoint_count = ours.count,
+                                              .partial = run->options->partial,
+                                              .report = run->options->report,
+                                              .user = run->options->user};
     memcpy(options.public_key, head->public_key, CS_HASH_SIZE);
     run->verifier = cs_log_verifier_new(&options);
     return run->verifier ? 0 : cs_fail(error, ENOMEM, "out of memory");
@@ -163,8 +166,10 @@ static void check_end(const struct run *run, const struct cs_log_summary *summar
     char time[CS_VALUE_TEXT_SIZE];
 
     cs_format_time(time, summary->last.time);
-    if (!run->check->being_written && !summary->first_epoch &&
-        (!summary->epochs || (has_lines && !summary->sealed_lines)))
+    /* Only a seal vouches for a file's head. A late start may well have sealed only idle epochs. */
+    bool proves_nothing =
+        !summary->epochs || (!summary->first_epoch && has_lines && !summary->sealed_lines);
+    if (proves_nothing && (options->strict || !run->check->being_written))
         report(run, CS_LOG_NOT_SEALED, line, "no line of the log is sealed");
     else if (options->strict && !summary->closed)
         report(run, CS_LOG_NOT_SEALED, line, "the log is open from here on");
@@ -193,6 +198,7 @@ int cs_log_check(struct cs_log_check *check, const struct cs_log_check_options *
     if (!result && run.verifier) {
         check->complete = check->complete && cs_log_verifier_finish(run.verifier);
         check->summary = *cs_log_verifier_summary(run.verifier);
+        check->summary.closed &= !list.entries[list.count - 1].rotated;
         memcpy(check->summary.last.key_id, run.key_id, CS_KEY_ID_SIZE);
         if (check->complete)
             check_end(&run, &check->summary);
