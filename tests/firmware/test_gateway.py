@@ -144,6 +144,14 @@ def test_a_notice_is_logged_once_and_is_no_reading(rig, packets):
     assert gateway.log_file.read_text().count("its store does not work") == 1
 
 
+def test_a_full_disk_is_reported(rig, packets):
+    line = rig.line()
+    gateway = rig.gateway("--sensors", line.path, "-o", "/dev/full")
+    line.send(packets[:1])
+    gateway.wait_for_log("readings are being lost")
+    assert gateway.stop(status=2)["unwritten"] == 1
+
+
 def test_a_rotated_file_is_followed(rig, packets):
     line = rig.line()
     gateway = rig.gateway("--sensors", line.path)
