@@ -138,16 +138,44 @@ static int load_revocation(struct cs_trust *trust, const char *path, struct cs_e
     return result;
 }
 
-static int load_file(struct cs_trust *trust, const char *path, struct cs_error *error)
+/* Loads the first `size` bytes of `path`, followed by `name` and ".revoked", if that exists. */
+static int load_if_present(struct cs_trust *trust, const char *path, size_t size, const char *name,
+                           struct cs_error *error)
+{
+    char file[PATH_MAX + CS_VALUE_TEXT_SIZE + sizeof ".revoked"];
+    struct stat status;
+
+    snprintf(file, sizeof file, "%.*s%s.revoked", (int)size, path, name);
+    return lstat(file, &status) ? 0 : load_revocation(trust, file, error);
+}
+
+/* "key revoke" writes ID.revoked, and "fleet revoke" by default NAME.revoked. */
+static int load_revocations_beside(struct cs_trust *trust, const char *path,
+                                   const struct cs_key *key, struct cs_error *error)
+{
+    const char *slash = strrchr(path, '/');
+    char id[CS_VALUE_TEXT_SIZE];
+    int result = load_if_present(trust, path, slash ? (size_t)(slash + 1 - path) : 0,
+                                 cs_format_key_id(id, key->id), error);
+
+    if (result || !ends_with(path, ".pub"))
+        return result;
+    return load_if_present(trust, path, strlen(path) - strlen(".pub"), "", error);
+}
+
+/* `alone` says that the rest of its folder is not being loaded. */
+static int load_file(struct cs_trust *trust, const char *path, bool alone, struct cs_error *error)
 {
     if (ends_with(path, ".revoked"))
         return load_revocation(trust, path, error);
     struct cs_key *key = cs_key_load_public(path, error);
     if (!key)
         return -EINVAL;
-    int result = cs_trust_add(trust, key);
+    int result = alone ? load_revocations_beside(trust, path, key, error) : 0;
+    if (!result && cs_trust_add(trust, key))
+        result = cs_fail(error, ENOMEM, "out of memory");
     cs_key_unref(key);
-    return result ? cs_fail(error, -result, "%s: %s", path, strerror(-result)) : 0;
+    return result;
 }
 
 static int is_trust_file(const struct dirent *entry)
@@ -166,19 +194,7 @@ static int load_entry(struct cs_trust *trust, const char *folder, const char *na
         return cs_fail(error, ENAMETOOLONG, "%s: the path is too long", name);
     if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
         return cs_fail(error, EINVAL, "%s: not a regular file", path);
-    return load_file(trust, path, error);
-}
-
-/* NAME.revoked goes with NAME.pub: that is where "fleet revoke" writes by default. */
-static int load_revocation_beside(struct cs_trust *trust, const char *path, struct cs_error *error)
-{
-    char beside[PATH_MAX + sizeof ".revoked"];
-    struct stat status;
-
-    if (!ends_with(path, ".pub"))
-        return 0;
-    snprintf(beside, sizeof beside, "%.*s.revoked", (int)(strlen(path) - strlen(".pub")), path);
-    return lstat(beside, &status) ? 0 : load_revocation(trust, beside, error);
+    return load_file(trust, path, false, error);
 }
 
 int cs_trust_load(struct cs_trust *trust, const char *path, struct cs_error *error)
@@ -186,10 +202,8 @@ int cs_trust_load(struct cs_trust *trust, const char *path, struct cs_error *err
     struct dirent **entries;
     int result = 0;
 
-    if (!is_folder(path)) {
-        result = load_file(trust, path, error);
-        return result ? result : load_revocation_beside(trust, path, error);
-    }
+    if (!is_folder(path))
+        return load_file(trust, path, true, error);
     int count = scandir(path, &entries, is_trust_file, alphasort);
     if (count < 0)
         return cs_fail(error, EIO, "%s: %s", path, strerror(errno));

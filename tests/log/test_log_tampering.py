@@ -210,3 +210,7 @@ def test_a_revoked_key(kept):
     kept.run("verify", "--trust", trusted, "log")
     kept.castsign("key", "revoke", "--trust", trusted, trusted / "k.pub")
     assert "revoked" in kept.run("verify", "--trust", trusted, "log", status=1).stdout
+    kept.run("verify", "--trust", trusted / "k.pub", "log", status=1)
+    kept.run("verify", "--trust", "k.pub", "log")
+    kept.castsign("key", "revoke", "--trust", ".", "k.pub", cwd=kept.folder)
+    assert kept.fault() == ("unknown_key", 1)
