@@ -30,8 +30,9 @@ static void prepare(struct cs_lane_job *lane, const struct cs_hash_job *job)
 {
     size_t size = job->prefix_size + job->size;
 
+    /* In parts, which the compiler turns into plain stores. */
     for (size_t i = 0; i < sizeof lane->edges; i += CS_HASH_BLOCK)
-        cs_wipe(lane->edges + i, CS_HASH_BLOCK); /* in parts that the compiler keeps inline */
+        cs_wipe(lane->edges + i, CS_HASH_BLOCK);
     uint8_t *at = cs_put(lane->edges, job->prefix, job->prefix_size);
     lane->out = job->out;
     lane->blocks = (size + 8) / CS_HASH_BLOCK + 1;
@@ -65,7 +66,7 @@ static void run_in_lanes(const struct cs_hash_job *jobs, size_t count)
         else
             cs_shani_run(lanes, batch);
     }
-    cs_wipe(lanes, CS_MIN(count, CS_HASH_BATCH) * sizeof *lanes);
+    explicit_bzero(lanes, CS_MIN(count, CS_HASH_BATCH) * sizeof *lanes);
 }
 #else
 static enum cs_hash_path best_path(void)
