@@ -1,4 +1,4 @@
-"""`systemctl restart`, with the shipped unit under a real systemd, while traffic flows."""
+"""Restarts and key changes, with the shipped unit under a real systemd."""
 
 import shutil
 from pathlib import Path
@@ -41,3 +41,23 @@ def test_a_restart_loses_nothing_and_lets_nothing_through(lab, end, carry):
             container.run("systemctl restart castsignd")
     assert sink.take(sent()) == payloads[: sent()]
     assert container.show("NFileDescriptorStore") == "0"
+
+
+def test_a_reload_finds_a_new_key_in_the_state_folder(lab):
+    sender, receiver = lab.pair()
+    old, new = lab.key("old"), lab.key("new")
+    container = Container(lab, sender)
+    shutil.copy(f"{old}.key", container.etc / "keys")
+    shutil.copy(f"{new}.key", container.root)
+    write(container.etc / "castsign.conf", sign(Path("old")))
+    container.boot()
+    container.run("systemctl start castsignd")
+
+    owner = container.run("stat -Lc %u /var/lib/castsign")
+    container.run(f"install -m 600 -o {owner} /new.key /var/lib/castsign/")
+    write(container.etc / "castsign.conf", sign(Path("new")))
+    container.run("systemctl reload castsignd")
+    lab.daemon(receiver, verify(new))
+    sink = receiver.sink()
+    sender.source().send(numbered(5))
+    assert sink.take(5) == numbered(5)
