@@ -1,0 +1,97 @@
+#include <stdlib.h>
+
+#include "mtss/scan.h"
+
+static void add_to_digest(void *context, uint32_t index, struct cs_span block,
+                          const uint8_t hash[CS_HASH_SIZE])
+{
+    cs_hash_add(context, hash, CS_HASH_SIZE);
+}
+
+/* An intact file needs no rows. */
+static bool is_intact(uint64_t *found, const struct cs_scan *scan)
+{
+    const struct cs_mtss *mtss = scan->mtss;
+    struct cs_hash hash;
+    uint8_t digest[CS_HASH_SIZE];
+
+    cs_digest_begin(&hash, mtss);
+    *found = cs_scan_hashes(scan, add_to_digest, &hash);
+    cs_hash_end(digest, &hash);
+    return *found == mtss->header.shape.blocks && scan->content->size == mtss->header.size &&
+           memcmp(digest, mtss->digest, sizeof digest) == 0;
+}
+
+static void add_suspect(struct cs_mtss_findings *findings, uint32_t index)
+{
+    uint32_t count = findings->range_count;
+
+    findings->suspects++;
+    if (count && findings->ranges[count - 1].last + 1 == index)
+        findings->ranges[count - 1].last = index;
+    else if (count < CS_MTSS_RANGES_MAX)
+        findings->ranges[findings->range_count++] = (struct cs_range){index, index};
+}
+
+/* A changed block spoils all its rows, so it is always a suspect. Up to d changed blocks leave
+ * every other block a sound row. */
+static bool find_suspects(struct cs_mtss_findings *findings, const struct cs_scan *scan)
+{
+    const struct cs_shape *shape = &scan->family->shape;
+    bool *sound = cs_scan_sound_rows(scan);
+
+    if (!sound)
+        return false;
+    for (uint32_t index = 0; index < shape->blocks; index++) {
+        uint32_t rows[CS_FIELD_MAX], i = 0;
+        cs_family_rows(rows, scan->family, index);
+        while (i < shape->weight && !sound[rows[i]])
+            i++;
+        if (i == shape->weight)
+            add_suspect(findings, index);
+    }
+    free(sound);
+    findings->result = findings->suspects <= shape->locate ? CS_MTSS_LOCATED : CS_MTSS_TOO_MANY;
+    return true;
+}
+
+/* If the file grew or shrank, sees whether a shift explains it with fewer suspects. */
+static bool allow_for_shift(struct cs_mtss_findings *findings, struct cs_scan scan)
+{
+    const struct cs_mtss_header *header = &scan.mtss->header;
+    uint64_t blocks = header->shape.blocks, missing = blocks - CS_MIN(blocks, findings->found);
+
+    scan.shift.by = header->split.kind == CS_SPLIT_FIXED
+                        ? (int64_t)scan.content->size - (int64_t)header->size
+                        : (int64_t)findings->found - (int64_t)blocks;
+    if (!scan.shift.by || findings->suspects <= missing)
+        return true;
+    findings->shifted = findings->result == CS_MTSS_TOO_MANY;
+    findings->shift = scan.shift;
+    if (!cs_shift_find(&scan.shift.first, &scan))
+        return true;
+    struct cs_mtss_findings other = {
+        .found = findings->found, .shifted = true, .placed = true, .shift = scan.shift};
+    if (!find_suspects(&other, &scan))
+        return false;
+    if (other.suspects < findings->suspects)
+        *findings = other;
+    return true;
+}
+
+int cs_mtss_verify(struct cs_mtss_findings *findings, const struct cs_mtss *mtss,
+                   const struct cs_content *content, struct cs_error *error)
+{
+    struct cs_scan scan = {mtss, content, NULL, CS_NO_SHIFT};
+
+    *findings = (struct cs_mtss_findings){0};
+    if (is_intact(&findings->found, &scan)) {
+        findings->result = CS_MTSS_INTACT;
+        return 0;
+    }
+    struct cs_family *family = cs_family_new(&mtss->header.shape);
+    scan.family = family;
+    bool done = family && find_suspects(findings, &scan) && allow_for_shift(findings, scan);
+    free(family);
+    return done ? 0 : cs_no_memory(error);
+}
