@@ -162,7 +162,7 @@ void cs_family_rows(uint32_t rows[CS_FIELD_MAX], const struct cs_family *family,
 
 static bool holds(const struct cs_family *family, uint32_t row, uint32_t block)
 {
-    uint32_t value;
+    uint32_t value = 0;
 
     if (family->shape.construction == CS_FAMILY_SPERNER)
         return sperner_set(family, block) >> row & 1;

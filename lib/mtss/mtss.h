@@ -38,7 +38,7 @@ struct cs_shift {
     int64_t by;
 };
 
-struct cs_range {
+struct cs_mtss_range {
     uint32_t first, last;
 };
 
@@ -47,9 +47,9 @@ struct cs_mtss_findings {
     uint64_t found; /* blocks in the file */
     /* The signed blocks that no row vouches for. If located, exactly those that changed. */
     uint32_t suspects, range_count;
-    struct cs_range ranges[CS_MTSS_RANGES_MAX]; /* the first of them */
-    bool shifted;                               /* or probably so, if it was not placed */
-    bool placed;                                /* the suspects allow for `shift` */
+    struct cs_mtss_range ranges[CS_MTSS_RANGES_MAX]; /* the first of them */
+    bool shifted;                                    /* or probably so, if it was not placed */
+    bool placed;                                     /* the suspects allow for `shift` */
     struct cs_shift shift;
 };
 

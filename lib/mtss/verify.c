@@ -30,7 +30,7 @@ static void add_suspect(struct cs_mtss_findings *findings, uint32_t index)
     if (count && findings->ranges[count - 1].last + 1 == index)
         findings->ranges[count - 1].last = index;
     else if (count < CS_MTSS_RANGES_MAX)
-        findings->ranges[findings->range_count++] = (struct cs_range){index, index};
+        findings->ranges[findings->range_count++] = (struct cs_mtss_range){index, index};
 }
 
 /* A changed block spoils all its rows, so it is always a suspect. Up to d changed blocks leave

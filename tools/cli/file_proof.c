@@ -1,0 +1,137 @@
+/* `castsign file prove` and `castsign file check`. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "file.h"
+#include "host/file.h"
+
+static const char prove_usage[] =
+    "usage: castsign file prove --block N [OPTIONS] FILE -o PROOF\n"
+    "\n"
+    "Writes one block of a signed file, with what is needed to verify it alone. It takes no key.\n"
+    "\n"
+    "      --block N         the block, counted from 1\n"
+    "      --rows COUNT      rows of hashes to include; one is enough, default "
+    "2\n" CLI_FILE_SIGNATURE_USAGE "  -o, --output PROOF    where the proof goes\n";
+
+static const char check_usage[] =
+    "usage: castsign file check --trust K.pub [OPTIONS] PROOF\n"
+    "\n"
+    "Verifies the block in a proof, without the file.\n"
+    "\n" CLI_FILE_TRUST_USAGE
+    "      --block N         the block that you asked for; any other fails\n"
+    "      --data FILE       verify these bytes, and not the proof's own copy of the block\n"
+    "  -o, --output OUT      write the block, if it verifies\n"
+    "      --json            print the result as JSON\n";
+
+static const struct option prove_options[] = {
+    {"block", required_argument, NULL, CLI_FILE_BLOCK},
+    {"rows", required_argument, NULL, CLI_FILE_ROWS},
+    {"signature", required_argument, NULL, 's'},
+    {"output", required_argument, NULL, 'o'},
+    {0},
+};
+
+static const struct option check_options[] = {
+    {"trust", required_argument, NULL, 't'},
+    {"block", required_argument, NULL, CLI_FILE_BLOCK},
+    {"data", required_argument, NULL, CLI_FILE_DATA},
+    {"output", required_argument, NULL, 'o'},
+    {"json", no_argument, NULL, CLI_FILE_JSON},
+    {0},
+};
+
+enum {
+    DEFAULT_ROWS = 2
+};
+
+static int prove(struct cli_file *job)
+{
+    struct cs_buffer proof;
+    struct cs_error error;
+
+    if (!job->block || !job->output)
+        return cli_fail("give the block's number with --block, and the proof's name with -o");
+    if (cli_file_read_signature(job) || cli_file_guard_output(job, job->output))
+        return CLI_USAGE;
+    /* Nothing authenticates the block count here, so it must not set the amount of work. */
+    if (job->mtss.header.shape.blocks / 2 > job->content.size + CS_LOCATE_MAX)
+        return cli_fail("%s is far smaller than the file that was signed", job->path);
+    int result = cs_mtss_prove(&proof, &job->mtss, &job->content, job->block - 1,
+                               job->rows ? job->rows : DEFAULT_ROWS, &error);
+    if (result) {
+        cli_warn("%s: %s", job->path, error.text);
+        return result == -ENOENT ? CLI_FAILED : CLI_USAGE;
+    }
+    result = cs_file_write(job->output, proof.data, proof.size, 0666, true, &error);
+    free(proof.data);
+    if (result)
+        return cli_fail("%s", error.text);
+    cli_file_say(job, "%s: %zu bytes for %s %u", job->output, proof.size,
+                 cli_file_unit(&job->mtss.header), job->block);
+    return CLI_OK;
+}
+
+static int judge(struct cli_file *job, const struct cs_mtss_proof *proof, struct cs_span block)
+{
+    uint32_t index = job->block ? job->block - 1 : proof->index;
+    struct cs_error error;
+    int vouched = cs_mtss_proof_check(proof, index, block, &error);
+
+    if (vouched < 0 || (vouched && job->output &&
+                        cs_file_write(job->output, block.data, block.size, 0666, true, &error)))
+        return cli_fail("%s", error.text);
+    cli_file_set_result(job, vouched ? "intact" : "bad_proof");
+    json_object_set_new(job->report, "block", json_integer((json_int_t)index + 1));
+    cli_file_say(job, "%s %u: %s", cli_file_unit(&job->mtss.header), index + 1,
+                 vouched ? "intact" : "NOT VERIFIED by this proof");
+    return vouched ? CLI_OK : CLI_FAILED;
+}
+
+/* A copy, so that the bytes that are written are the ones that were verified. */
+static int copy_block(struct cs_buffer *out, const struct cli_file *job,
+                      const struct cs_mtss_proof *proof)
+{
+    struct cs_error error;
+
+    if (job->data)
+        return cs_file_read(&out->data, &out->size, job->data, SIZE_MAX / 2, &error)
+                   ? cli_fail("%s", error.text)
+                   : CLI_OK;
+    out->size = CS_MIN(proof->block.size, proof->mtss.header.longest_block + 1);
+    if (!(out->data = malloc(out->size + 1)))
+        return cli_fail("out of memory");
+    cs_put(out->data, proof->block.data, out->size);
+    return CLI_OK;
+}
+
+static int check(struct cli_file *job)
+{
+    struct cs_mtss_proof proof;
+    struct cs_buffer block = {0};
+    struct cs_error error;
+
+    if (job->output && cli_file_guard_output(job, job->output))
+        return CLI_USAGE;
+    if (cs_mtss_proof_parse(&proof, (struct cs_span){job->content.data, job->content.size}, &error))
+        return cli_fail("%s: %s", job->path, error.text);
+    job->mtss = proof.mtss;
+    int status = cli_file_authenticate(job, job->path);
+    proof.mtss = job->mtss;
+    if (!status && !(status = copy_block(&block, job, &proof)))
+        status = judge(job, &proof, (struct cs_span){block.data, block.size});
+    free(block.data);
+    return status;
+}
+
+int cli_file_prove(int argc, char **argv)
+{
+    return cli_file_run(&(struct cli_file_command){prove_usage, prove_options, false, prove}, argc,
+                        argv);
+}
+
+int cli_file_check(int argc, char **argv)
+{
+    return cli_file_run(&(struct cli_file_command){check_usage, check_options, true, check}, argc,
+                        argv);
+}
