@@ -155,6 +155,23 @@ static bool is_title(const struct reader *reader)
            !cs_device_name_valid(reader->cells[0], strlen(reader->cells[0]));
 }
 
+/* These are valid names too, but in the first row they are almost surely a header. */
+static bool starts_with_another_title(const struct reader *reader)
+{
+    static const char *const titles[] = {
+        "asset",        "assetid",  "assettag",   "devices",    "host",     "hostname",
+        "hostnames",    "hosts",    "id",         "identifier", "label",    "mac",
+        "macaddress",   "names",    "node",       "nodeid",     "nodename", "nodes",
+        "sensor",       "sensorid", "sensorname", "sensors",    "serial",   "serialno",
+        "serialnumber", "sn",       "tag",        "unit",       "uuid",
+    };
+
+    for (size_t i = 0; i < CS_COUNT(titles); i++)
+        if (find_title(reader, titles[i]) == 0)
+            return true;
+    return false;
+}
+
 /* Sets the columns' places. Returns 1 if the row is a header, 0 if it is data, or a failure. */
 static int read_header(struct reader *reader, struct cs_error *error)
 {
@@ -168,6 +185,11 @@ static int read_header(struct reader *reader, struct cs_error *error)
         return 1;
     if (places[SCHEME] != CELLS_MAX || places[DEPTH] != CELLS_MAX)
         return cs_fail(error, EINVAL, "the header has no column \"device\"");
+    if (starts_with_another_title(reader))
+        return cs_fail(error, EINVAL,
+                       "\"%.80s\" looks like a header: call that column \"device\", or if it is "
+                       "a device, put a header above it",
+                       reader->cells[0]);
     for (size_t i = 0; i < COLUMNS; i++)
         places[i] = i;
     reader->width = COLUMNS;
