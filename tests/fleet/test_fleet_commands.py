@@ -42,7 +42,7 @@ def test_a_device_and_generation_are_issued_once(fleet):
 
 def test_enrolments_at_once_get_different_generations(fleet):
     def enroll(index):
-        fleet.enroll("a", "pq-hases", "--reissue", "--out", f"keys{index}")
+        fleet.enroll("a", "pq-hases", "--reissue", "--output", f"keys{index}")
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(enroll, range(8)))
@@ -90,7 +90,7 @@ def test_no_key_is_issued_without_a_sound_roster(fleet, damage, message):
         (["-s", "ed25519", "a"], "not a fleet's scheme"),
         (["-s", "pq-hases", "--depth", "41", "a"], "41"),
         (["-s", "pq-hases", "--depth", "0", "a"], "depth"),
-        (["-s", "pq-hases", "--out", "plant.pub", "a"], "not a folder"),
+        (["-s", "pq-hases", "--output", "plant.pub", "a"], "not a folder"),
         (["-s", "pq-hases", "--master", "plant.pub", "a"], "plant.pub"),
         (["a"], "--scheme"),
     ],
@@ -127,7 +127,7 @@ def test_a_failed_write_spends_only_that_devices_generation(castsign, fleet):
     ],
 )
 def test_a_list_is_read_as_people_save_it(fleet, data):
-    enroll_csv(fleet, data, "--scheme", "pq-hases", "--out", "keys")
+    enroll_csv(fleet, data, "--scheme", "pq-hases", "--output", "keys")
     assert issued(fleet) == [("a", 1, "pq-hases", 40), ("b", 1, "la-hases", 8)]
     assert sorted(path.name for path in fleet.folder.glob("keys/*")) == ["a.key", "b.key"]
 
@@ -144,6 +144,8 @@ def test_a_list_is_read_as_people_save_it(fleet, data):
         (b"device,scheme\na,pq-hases\ndevice,scheme\n", "line 3: the header is repeated"),
         (b'a,pq-hases\n"b,pq-hases\n', "line 2: a quote"),
         (b"device\n", "no device"),
+        (b"hostname\na\n", 'line 1: "hostname" looks like a header'),
+        (b"Serial_Number,site\na,north\n", '"Serial_Number" looks like a header'),
         (b"device" + b",x" * 256, "more than 256 columns"),
         ("a,pq-hases\n".encode("utf-16"), "UTF-16"),
         (b"PK\x03\x04\0\0", "save it as CSV"),
@@ -152,6 +154,11 @@ def test_a_list_is_read_as_people_save_it(fleet, data):
 def test_a_bad_list_names_its_line_and_enrols_nobody(fleet, data, message):
     assert message in enroll_csv(fleet, data, status=2).stderr
     assert issued(fleet) == []
+
+
+def test_a_device_may_be_named_like_a_header_below_one(fleet):
+    enroll_csv(fleet, b"device\nsensor\n", "--scheme", "pq-hases")
+    assert issued(fleet) == [("sensor", 1, "pq-hases", 40)]
 
 
 def test_keys_written_in_bulk_are_private_and_sign(fleet):

@@ -7,10 +7,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <castsign/files.h>
 
+#include "host/keyfile.h"
 #include "host/text.h"
 
 enum {
@@ -18,6 +20,7 @@ enum {
 };
 
 static bool progress_shown;
+static char command_name[64]; /* such as "castsign key show" */
 
 static void list_commands(FILE *out, const char *prefix, const struct cli_command *commands,
                           size_t count)
@@ -44,6 +47,11 @@ int cli_dispatch(const char *prefix, const struct cli_command *commands, size_t 
         return CLI_USAGE;
     }
     const char *name = argv[1];
+    char *asking_for_help[] = {argv[0], argv[2], "--help", NULL};
+    if (argc == 3 && strcmp(name, "help") == 0) {
+        argv = asking_for_help;
+        name = argv[1];
+    }
     if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
         list_commands(stdout, prefix, commands, count);
         return flush_stdout(CLI_OK);
@@ -54,6 +62,7 @@ int cli_dispatch(const char *prefix, const struct cli_command *commands, size_t 
     }
     for (size_t i = 0; i < count; i++)
         if (commands[i].run && strcmp(name, commands[i].name) == 0) {
+            snprintf(command_name, sizeof command_name, "%s %s", prefix, name);
             optind = 0;
             return flush_stdout(commands[i].run(argc - 1, argv + 1));
         }
@@ -63,6 +72,29 @@ int cli_dispatch(const char *prefix, const struct cli_command *commands, size_t 
 enum {
     OPTIONS_MAX = 48
 };
+
+/* A slip of tab completion must not destroy the only copy of a key. */
+static void refuse_to_overwrite_a_secret(const char *path)
+{
+    struct stat status;
+
+    if (strcmp(path, "-") == 0 || stat(path, &status) || !S_ISREG(status.st_mode) ||
+        (size_t)status.st_size > CS_KEYFILE_MAX)
+        return;
+    struct cs_key *key = cs_keyfile_load(path, CS_KEY_SECRET, NULL);
+    if (!key)
+        return;
+    cs_key_unref(key);
+    exit(cli_fail("%s is a secret key; output must not replace it", path));
+}
+
+static bool names_an_output(const struct option *options, int option)
+{
+    for (; options->name; options++)
+        if (options->val == option)
+            return strcmp(options->name, "output") == 0 || strcmp(options->name, "report") == 0;
+    return false;
+}
 
 int cli_next_option(int argc, char **argv, const struct option *options, const char *usage)
 {
@@ -85,11 +117,15 @@ int cli_next_option(int argc, char **argv, const struct option *options, const c
         exit(flush_stdout(CLI_OK));
     }
     if (option == ':')
-        exit(cli_fail("%s: %s needs a value", argv[0], argv[optind - 1]));
+        exit(cli_fail("%s needs a value; see \"%s --help\"", argv[optind - 1], command_name));
     if (option == '?' && optopt > ' ' && optopt < 127 && !strchr(letters + 1, optopt))
-        exit(cli_fail("%s: unknown option \"-%c\"; see --help", argv[0], optopt));
+        exit(cli_fail("unknown option \"-%c\"; see \"%s --help\"", optopt, command_name));
     if (option == '?')
-        exit(cli_fail("%s: unknown option \"%s\"; see --help", argv[0], argv[optind - 1]));
+        exit(cli_fail("%s \"%s\"; see \"%s --help\"",
+                      optopt ? "no value goes with" : "unknown option", argv[optind - 1],
+                      command_name));
+    if (names_an_output(all, option))
+        refuse_to_overwrite_a_secret(optarg);
     return option;
 }
 

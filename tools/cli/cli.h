@@ -23,7 +23,8 @@ int cli_dispatch(const char *prefix, const struct cli_command *commands, size_t 
                  char **argv);
 
 /* getopt_long, which also knows -h and --help (prints `usage`, exits 0) and reports an unknown
- * option or a missing value (exits 2). An option whose value is a letter has that short form. */
+ * option, a missing value, or an --output or --report that names a secret key (exits 2). An option
+ * whose value is a letter has that short form. */
 int cli_next_option(int argc, char **argv, const struct option *options, const char *usage);
 
 /* One escaped line on stderr, after "castsign: ". cli_fail returns CLI_USAGE. */

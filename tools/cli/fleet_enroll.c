@@ -8,6 +8,7 @@
 #include "fleet.h"
 #include "host/file.h"
 #include "host/keyfile.h"
+#include "host/text.h"
 #include "scheme/error.h"
 #include "scheme/hases/device.h"
 
@@ -21,7 +22,7 @@ static const char usage[] =
     "      --depth D      the key signs 2^D blocks: 1 to 40 (default 40)\n"
     "      --csv FILE     a device a row, with the columns device, scheme and depth\n"
     "      --reissue      give devices that are enrolled their next generation\n"
-    "  -o, --out DIR      where the keys go (default: here)\n";
+    "  -o, --output DIR   where the keys go (default: here)\n";
 
 #define BULK_KEYS 64
 
@@ -46,7 +47,7 @@ static int read_options(struct job *job, int argc, char **argv)
         {"depth", required_argument, NULL, DEPTH},
         {"csv", required_argument, NULL, CSV},
         {"reissue", no_argument, NULL, REISSUE},
-        {"out", required_argument, NULL, 'o'},
+        {"output", required_argument, NULL, 'o'},
         {0},
     };
     const char *scheme = NULL, *depth = NULL;
@@ -124,8 +125,8 @@ static int choose_generation(const struct job *job, struct cs_member *member,
     if (!key_path(path, job, member))
         return cs_fail(error, ENAMETOOLONG, "the folder's path is too long");
     if (lstat(path, &status) == 0)
-        return cs_fail(error, EEXIST, "%s exists; remove it, or choose another folder with --out",
-                       path);
+        return cs_fail(error, EEXIST,
+                       "%s exists; remove it, or choose another folder with --output", path);
     member->id.device.generation = (uint16_t)(latest + 1);
     return 0;
 }
@@ -219,6 +220,17 @@ static int sync_keys(const char *folder)
     return status;
 }
 
+static void print_member(const struct job *job, const struct cs_member *member)
+{
+    const struct cs_hases_id *id = &member->id;
+    char path[PATH_MAX], safe[PATH_MAX];
+
+    key_path(path, job, member);
+    printf("%s: %s, generation %u, 2^%u epochs\n",
+           cs_text_escape(safe, sizeof safe, path, strlen(path)), cs_scheme_by_id(id->scheme)->name,
+           id->device.generation, id->depth);
+}
+
 static int write_keys(struct job *job)
 {
     struct cs_error error;
@@ -236,8 +248,7 @@ static int write_keys(struct job *job)
         if (job->csv)
             cli_progress("enrolling", i, job->list.count);
         else
-            printf("%s.key: %s, generation %u, 2^%u epochs\n", id->device.name,
-                   cs_scheme_by_id(id->scheme)->name, id->device.generation, id->depth);
+            print_member(job, &job->list.members[i]);
     }
     cli_progress_end();
     if (job->list.count >= BULK_KEYS && sync_keys(job->folder ? job->folder : "."))

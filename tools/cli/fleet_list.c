@@ -16,7 +16,7 @@ static void print_table(const struct cs_roster *roster)
 
     for (size_t i = 0; i < roster->count; i++)
         width = CS_MAX(width, (int)strlen(roster->members[i].id.device.name));
-    printf("%-*s  generation  scheme    depth  state    enrolled\n", width, "device");
+    printf("%-*s  GENERATION  SCHEME    DEPTH  STATE    ENROLLED\n", width, "DEVICE");
     for (size_t i = 0; i < roster->count; i++) {
         const struct cs_member *member = &roster->members[i];
         printf("%-*s  %10u  %-8s  %5u  %-7s  %s\n", width, member->id.device.name,

@@ -107,15 +107,8 @@ static int write_restricted(const char *input, const char *output, struct cli_la
                             bool force)
 {
     struct cs_error error;
-    struct cs_key *existing = force && access(output, F_OK) == 0 && strcmp(output, "-") != 0
-                                  ? cs_keyfile_load(output, CS_KEY_SECRET, NULL)
-                                  : NULL;
-
-    if (existing) {
-        cs_key_unref(existing);
-        return cli_fail("%s is a secret key; a public key must not replace it", output);
-    }
     struct cs_key *key = cs_keyfile_load(input, CS_KEY_EITHER, &error);
+
     if (!key)
         return cli_fail("%s", error.text);
     int status = cli_labels_apply(key, labels);
@@ -182,10 +175,10 @@ static int identify(uint8_t id[CS_KEY_ID_SIZE], const char *text)
 static int revoke_key(int argc, char **argv)
 {
     static const char usage[] =
-        "usage: castsign key revoke --trust FOLDER [--reason TEXT] FILE|ID\n\n"
-        "Writes FOLDER/ID.revoked. castsignd stops trusting the key when it is reloaded.\n\n"
-        "  -t, --trust FOLDER   the trust folder, or a .revoked file to add to\n"
-        "  --reason TEXT        kept as a comment\n";
+        "usage: castsign key revoke --trust DIR [--reason TEXT] FILE|ID\n\n"
+        "Writes DIR/ID.revoked. castsignd stops trusting the key when it is reloaded.\n\n"
+        "  -t, --trust DIR   the trust folder, or a .revoked file to add to\n"
+        "  --reason TEXT     kept as a comment\n";
     static const struct option options[] = {
         {"trust", required_argument, NULL, 't'},
         {"reason", required_argument, NULL, 256},
@@ -199,7 +192,7 @@ static int revoke_key(int argc, char **argv)
     for (int option; (option = cli_next_option(argc, argv, options, usage)) != -1;)
         *(option == 't' ? &folder : &reason) = optarg;
     if (!folder || argc - optind != 1)
-        return cli_fail("key revoke takes --trust FOLDER and one key file or id; see --help");
+        return cli_fail("key revoke takes --trust DIR and one key file or id; see --help");
     if (identify(id, argv[optind]))
         return CLI_USAGE;
     if (cs_revocation_save(folder, id, NULL, reason, &error))

@@ -101,7 +101,7 @@ static int generate(struct request *request)
         status = cli_fail("%s", error.text);
     if (!status) {
         cs_text_escape(safe, sizeof safe, stem, strlen(stem));
-        printf("%s key %s: keep %s.key secret, and give %s.pub to receivers\n", key->scheme->name,
+        printf("%s key %s: keep %s.key secret, and give %s.pub to verifiers\n", key->scheme->name,
                cs_format_key_id(id, key->id), safe, safe);
     }
     cs_key_unref(key);

@@ -15,7 +15,7 @@
 #include "scheme/error.h"
 
 static const char append_usage[] =
-    "usage: castsign log append --key K.key [OPTIONS] LOG\n"
+    "usage: castsign log append --key K.key [OPTION]... LOG\n"
     "\n"
     "Adds stdin to LOG as it comes, keeps the proofs in LOG.proof, and rewrites the key as it\n"
     "goes. The key comes from `castsign keygen --scheme core`; never copy or restore it.\n"

@@ -13,7 +13,7 @@
 #include "scheme/error.h"
 
 static const char verify_usage[] =
-    "usage: castsign log verify --trust K.pub|DIR [OPTIONS] LOG...\n"
+    "usage: castsign log verify --trust K.pub|DIR [OPTION]... LOG...\n"
     "\n"
     "Checks LOG and the files rotated out of it, names the first bad line, and says up to what\n"
     "time the log is sealed. Proofs that were cut short look like a crash and pass, unless you\n"
@@ -27,7 +27,7 @@ static const char verify_usage[] =
     "      --json                  print the result as JSON\n";
 
 static const char checkpoint_usage[] =
-    "usage: castsign log checkpoint [--trust K.pub|DIR] [OPTIONS] LOG...\n"
+    "usage: castsign log checkpoint [--trust K.pub|DIR] [OPTION]... LOG...\n"
     "\n"
     "Checks LOG and prints one line for its last seal. Keep that line on another machine, and "
     "give\n"

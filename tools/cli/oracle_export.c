@@ -14,8 +14,8 @@ static const char usage[] =
     "  -m, --master FILE    the fleet's master key, with its roster beside it\n"
     "      --epochs RANGE   FIRST-LAST, or one epoch; they count from 0, one for each block\n"
     "      --generation N   which of the device's keys (default: the latest)\n"
-    "  -o, --out FILE       where it goes; - is stdout\n"
-    "      --force          overwrite FILE\n";
+    "  -o, --output FILE    where it goes; - is stdout\n"
+    "  -f, --force          overwrite FILE\n";
 
 struct job {
     const char *master, *epochs, *generation, *out;
@@ -68,15 +68,14 @@ int cli_oracle_export(int argc, char **argv)
 {
     enum {
         EPOCHS = 256,
-        GENERATION,
-        FORCE
+        GENERATION
     };
     static const struct option options[] = {
         {"master", required_argument, NULL, 'm'},
         {"epochs", required_argument, NULL, EPOCHS},
         {"generation", required_argument, NULL, GENERATION},
-        {"out", required_argument, NULL, 'o'},
-        {"force", no_argument, NULL, FORCE},
+        {"output", required_argument, NULL, 'o'},
+        {"force", no_argument, NULL, 'f'},
         {0},
     };
     struct job job = {0};

@@ -188,7 +188,7 @@ static void print_config(FILE *out, const struct plan *plan)
 
     if (lead)
         fprintf(out,
-                "%skey = /etc/castsign/sender.key\n%scarry = manifest\n%speriod = %s\n"
+                "%skey = sender.key\n%scarry = manifest\n%speriod = %s\n"
                 "%srepeat = %u\n",
                 lead, lead, lead, cs_format_duration(text, rule->period), lead, rule->repeat);
     lead = begin_rule(out, plan, false);

@@ -22,7 +22,7 @@ static const char usage[] =
     "  --timeout 5s           stop after this long without one\n"
     "  --report FILE          write the summary there too, as JSON\n"
     "  --max-age 60s|off      refuse what was signed further than this from now\n"
-    "  --state FOLDER         refuse replays across restarts too\n" CLI_VERIFYING_USAGE
+    "  --state DIR            refuse replays across restarts too\n" CLI_VERIFYING_USAGE
     "  --sensors INPUT        a serial port PATH[@BAUD], or udp:ADDR:PORT; may repeat\n"
     "  --device PATTERN       accept only these sensors; may repeat\n";
 

@@ -17,7 +17,7 @@ static const char usage[] =
     "  --ttl N                routers to cross, plus one: 1 for a group by "
     "default\n" CLI_SIGNING_USAGE
     "  --mtu BYTES            the largest packet; by default the route's\n"
-    "  --state FOLDER         keep sessions rising even if the clock steps back\n";
+    "  --state DIR            keep sessions rising even if the clock steps back\n";
 
 enum {
     SIZE = 256,

@@ -1,0 +1,45 @@
+"""What all commands share: help, option errors and the care of secret keys."""
+
+import pytest
+
+from .pcaps import pcap, stream
+
+
+@pytest.mark.parametrize("words", [["sign"], ["key"], ["key", "show"]])
+def test_help_takes_a_command(desk, words):
+    assert desk(*words[:-1], "help", words[-1]).stdout == desk(*words, "--help").stdout
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("--colour", 'unknown option "--colour"'),
+        ("-z", 'unknown option "-z"'),
+        ("--force=yes", 'no value goes with "--force=yes"'),
+        ("--name", "--name needs a value"),
+    ],
+)
+def test_a_bad_option_points_to_the_commands_help(desk, option, message):
+    said = desk.refusal("key", "restrict", option)
+    assert said == f'castsign: {message}; see "castsign key restrict --help"\n'
+
+
+@pytest.mark.parametrize("secret", ["k.key", "plant.master", "pump.key"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "sign -k k.key in -o",
+        "verify -t k.pub in --output",
+        "evidence extract -t k.pub -p 1 in -o",
+        "oracle export -m plant.master --epochs 0 pump --force -o",
+        "recv -o",
+        "recv --report",
+    ],
+)
+def test_no_output_replaces_a_secret_key(desk, command, secret):
+    (desk / "in").write_bytes(pcap(stream(1)))
+    desk("fleet", "init", "plant")
+    desk("fleet", "enroll", "-m", "plant.master", "-s", "pq-hases", "pump")
+    before = (desk / secret).read_bytes()
+    assert f"{secret} is a secret key" in desk.refusal(*command.split(), secret)
+    assert (desk / secret).read_bytes() == before
