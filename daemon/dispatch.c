@@ -8,6 +8,7 @@
 
 #define BATCH_FRAMES 64
 #define RELEASE_RECORDS 256
+#define PREFETCH_SIZE 2048
 
 /* Frames on their way to one rule. They lie in the ring, or in `segments`. */
 struct dispatcher {
@@ -270,6 +271,9 @@ struct drained dispatch_drain(struct worker *worker, size_t most_records)
     struct drained drained = {0};
     const struct record *record;
     while (drained.count < most_records && (record = ring_next(worker->ring))) {
+        /* The ring is larger than the CPU's cache, and its frames are read a batch later. */
+        for (size_t at = 0; at < CS_MIN(record->size + 64, PREFETCH_SIZE); at += 64)
+            __builtin_prefetch(record->frame + at, 0, 2);
         take_record(worker, record);
         drained.last_time = record->time;
         if (++drained.count % RELEASE_RECORDS == 0) {
