@@ -1,0 +1,87 @@
+#!/usr/bin/env python3
+"""`castsign file` beside minisign, its growth with the block count, and the paper's case."""
+
+import argparse
+import json
+import os
+import resource
+import statistics
+import subprocess
+import tempfile
+from pathlib import Path
+
+BUILD = Path(os.environ.get("CASTSIGN_BUILD", Path(__file__).parents[2] / "build")).resolve()
+SIGN = "castsign file sign -k k.key --locate 4"
+VERIFY = "castsign file verify -t k.pub"
+CASES = {
+    "minisign sign": ("minisign -S -s m.key -m large", 0),
+    "sign": (f"{SIGN} --split 64K large", 0),
+    "minisign verify": ("minisign -V -p m.pub -m large", 0),
+    "verify": (f"{VERIFY} large", 0),
+    "sign a tenth": (f"{SIGN} --split 64K tenth", 0),
+    "verify a tenth": (f"{VERIFY} tenth", 0),
+    "sign 28,561 lines": (f"{SIGN} paper", 0),
+    "locate in 28,561 lines": (f"{VERIFY} -s paper.csig changed", 1),
+    "sign 285,610 lines": (f"{SIGN} tenfold", 0),
+}
+RATIOS = (
+    ("sign", "minisign sign"),
+    ("verify", "minisign verify"),
+    ("sign", "sign a tenth"),
+    ("verify", "verify a tenth"),
+    ("sign 285,610 lines", "sign 28,561 lines"),
+)
+
+
+def measure(folder: Path, command: str, status: int = 0) -> tuple[float, float]:
+    """CPU seconds and peak MB. GNU time gives the peak, as a child would inherit Python's."""
+    words = [str(BUILD / "tools" / w) if w == "castsign" else w for w in command.split()]
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    result = subprocess.run(
+        ["/usr/bin/time", "-f", "%M", *words], cwd=folder, capture_output=True, check=False
+    )
+    if result.returncode != status:
+        raise SystemExit(f"{command}: {result.stderr.decode()}")
+    seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    return seconds, int(result.stderr.split()[-1]) / 1024
+
+
+def prepare(folder: Path, megabytes: int) -> None:
+    chunk = os.urandom(1 << 20)
+    for name, count in (("large", megabytes), ("tenth", megabytes // 10)):
+        with (folder / name).open("wb") as out:
+            out.writelines([chunk] * count)
+    (folder / "paper").write_bytes(b"a\n" * 28561)
+    (folder / "changed").write_bytes(b"a\n" * 28560 + b"b\n")
+    (folder / "tenfold").write_bytes(b"a\n" * 285610)
+    measure(folder, "castsign keygen k")
+    measure(folder, "minisign -G -W -s m.key -p m.pub")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--megabytes", type=int, default=1030)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--json", action="store_true")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        prepare(Path(name), options.megabytes)
+        rounds = [
+            {case: measure(Path(name), *how) for case, how in CASES.items()}
+            for _ in range(options.rounds)
+        ]
+    seconds = {case: statistics.median(run[case][0] for run in rounds) for case in CASES}
+    report = {
+        "cpu_seconds": seconds,
+        "peak_megabytes": {case: max(run[case][1] for run in rounds) for case in CASES},
+        "ratios": {f"{a} / {b}": seconds[a] / seconds[b] for a, b in RATIOS},
+    }
+    if options.json:
+        print(json.dumps(report, indent=2))
+        return
+    for title, figures in report.items():
+        print(title, *(f"  {case:45}{value:9.3f}" for case, value in figures.items()), sep="\n")
+
+
+if __name__ == "__main__":
+    main()

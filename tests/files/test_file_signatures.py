@@ -1,0 +1,300 @@
+"""`castsign file`, as a user runs it."""
+
+import json
+import os
+import random
+import struct
+import subprocess
+
+import pytest
+
+
+class Desk:
+    def __init__(self, castsign, folder):
+        self.castsign, self.folder = castsign, folder
+        self.key, self.trust = "k.key", "k.pub"
+        castsign("keygen", "k", cwd=folder)
+
+    def run(self, *words, **options):
+        return self.castsign("file", *words, cwd=self.folder, **options)
+
+    def sign(self, data, *flags, status=0):
+        self.original = data
+        (self.folder / "f").write_bytes(data)
+        return self.run("sign", "--key", self.key, *flags, "f", status=status)
+
+    def ask(self, command, *words, status):
+        result = self.run(command, "--trust", self.trust, "--json", *words, status=status)
+        return json.loads(result.stdout)
+
+    def verify(self, data):
+        (self.folder / "f").write_bytes(data)
+        return self.ask("verify", "f", status=int(data != self.original))
+
+    def repair(self, data, works=True):
+        out = self.folder / "out"
+        out.unlink(missing_ok=True)
+        (self.folder / "f").write_bytes(data)
+        report = self.ask("repair", "f", "-o", "out", status=int(not works))
+        assert (report["result"] == "repaired") == works == out.exists()
+        assert not works or out.read_bytes() == self.original
+        assert (self.folder / "f").read_bytes() == data
+        return report
+
+
+@pytest.fixture
+def desk(castsign, tmp_path):
+    return Desk(castsign, tmp_path)
+
+
+def lines(count):
+    return [b"line %d\n" % number for number in range(1, count + 1)]
+
+
+def pcapng(kind, body):
+    body += bytes(-len(body) % 4)
+    return struct.pack(">II", kind, len(body) + 12) + body + struct.pack(">I", len(body) + 12)
+
+
+PCAP = struct.pack("<IHH4I", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1)
+PCAPNG = pcapng(0x0A0D0D0A, struct.pack(">IHHq", 0x1A2B3C4D, 1, 0, -1)) + pcapng(1, bytes(8))
+# What comes before the first block, and a block with a given text.
+FORMATS = {
+    "lines": (b"", lambda text: text + b"\n"),
+    "crlf": (b"\xef\xbb\xbf", lambda text: text + b"\r\n"),
+    "cr": (b"", lambda text: text + b"\r"),
+    "utf16": (b"\xff\xfe", lambda text: f"\u0a0a\u0100{text.decode()}\n".encode("utf-16le")),
+    "xml": (b'<?xml version="1.0"?>', lambda text: b"<e>" + text),
+    "pcap": (PCAP, lambda text: struct.pack("<4I", 0, 0, len(text), len(text)) + text),
+    "pcapng": (PCAPNG, lambda text: pcapng(3, struct.pack(">I", len(text)) + text)),
+    "fixed": (b"", lambda text: text[:50].ljust(50, b"\0")),
+}
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("kind", FORMATS)
+def test_up_to_d_changes_are_located_and_repaired(desk, kind, seed):
+    chance = random.Random(f"{kind}{seed}")
+    locate, count = (1, 2, 4, 7)[seed % 4], chance.randrange(10, (30, 1500)[seed > 1])
+    head, block = FORMATS[kind]
+
+    def text():
+        return chance.randbytes(chance.randrange(8, 200)).hex().encode()
+
+    def changed(blocks, number):
+        places = sorted(chance.sample(range(1, count + 1), number))
+        return places, [block(text()) if i in places else b for i, b in enumerate(blocks, 1)]
+
+    def join(blocks):
+        return head + b"".join(blocks) + (b"</e>" * count if kind == "xml" else b"")
+
+    blocks = [block(text()) for _ in range(count)]
+    flags = ["--split", 50] if kind == "fixed" else []
+    desk.sign(join(blocks), "--repair", "--locate", locate, *flags)
+    report = desk.verify(join(blocks))
+    assert (report["result"], report["blocks"], report["modified"]) == ("intact", count, [])
+    for number in (chance.randint(1, locate), locate):
+        places, other = changed(blocks, number)
+        report = desk.verify(join(other))
+        assert (report["result"], report["modified"]) == ("located", places)
+        assert report["vouched"] == count - number
+        desk.repair(join(other))
+    places, other = changed(blocks, chance.randint(locate + 1, locate + 3))
+    report = desk.repair(join(other), works=False)
+    assert report["result"] == "too_many"
+    assert all(any(a <= place <= b for a, b in report["unverified"]) for place in places)
+
+
+@pytest.mark.parametrize("count", [12, 2000])
+@pytest.mark.parametrize("locate", [1, 4])
+@pytest.mark.parametrize("at", [1, 7])
+def test_a_shift_is_placed_and_undone(desk, count, locate, at):
+    rows = lines(count)
+    desk.sign(b"".join(rows), "--repair", "--locate", locate)
+    report = desk.repair(b"".join([*rows[: at - 1], b"new\n" * 9, *rows[at - 1 :]]))
+    assert (report["shift"], report["modified"]) == ({"by": 9, "unit": "line", "start": at}, [])
+    report = desk.repair(b"".join(rows[: at - 1] + rows[at:]))
+    assert (report["shift"], report["modified"]) == ({"by": -1, "unit": "line", "start": at}, [at])
+
+
+@pytest.mark.parametrize("by", [-30, -1, 1, 250])
+def test_a_fixed_block_may_change_its_length(desk, by):
+    data = random.Random(by).randbytes(50_050)
+    desk.sign(data, "--repair", "--split", 100)
+    report = desk.repair(b"xx" + data[2:740] + bytes(40 + by) + data[780:])
+    assert (report["modified"], report["shift"]["by"], report["shift"]["start"]) == ([1, 8], by, 8)
+    assert desk.repair(data[:-40] + bytes(40 + by))["modified"] == [501]
+
+
+def test_dropped_and_extra_blocks_fail(desk):
+    rows = lines(900)
+    desk.sign(b"".join(rows), "--repair")
+    report = desk.verify(b"".join(rows[:-2]))
+    assert (report["modified"], report["missing"], report["shift"]) == ([899, 900], 2, None)
+    desk.repair(b"".join(rows[:-2]))
+    assert desk.verify(b"".join(rows) + b"more\n")["extra"] == 1
+    assert desk.verify(b"")["result"] == "too_many"
+    assert desk.verify(b"".join([rows[1], rows[0], *rows[2:]]))["modified"] == [1, 2]
+
+
+def test_every_byte_of_a_signature_counts(desk):
+    desk.sign(b"a\nb\n", "--repair", "--locate", 1)
+    path = desk.folder / "f.csig"
+    good = path.read_bytes()
+    places = [*range(90), *range(90, len(good), 13)]
+    flipped = [good[:i] + bytes([good[i] ^ 1]) + good[i + 1 :] for i in places]
+    for bad in [*flipped, b"", good[:50], good[:-1], good + b"\0"]:
+        path.write_bytes(bad)
+        assert desk.run("verify", "-t", "k.pub", "f", status=None).returncode in (1, 2)
+    path.write_bytes(good)
+    os.truncate(path, 1 << 36)
+    assert "damaged" in desk.run("verify", "-t", "k.pub", "f", status=2).stderr
+    path.unlink()
+
+
+@pytest.mark.parametrize(
+    ("data", "unit", "blocks"),
+    [
+        (b"", "line", 0),
+        (b"a\nb", "line", 2),
+        (b"caf\xe9\n\n", "line", 2),
+        (b"<13>syslog\n", "line", 1),
+        (bytes(9000), "block", 3),
+        (PCAP + b"cut", "packet", 1),
+        ('<?xml version="1.0"?><a><b/></a>'.encode("utf-16"), "element", 2),
+        (b'<?xml version="1.0" encoding="windows-1252"?><a>\x80<b/></a>', "element", 2),
+        (b'<!DOCTYPE a [<!ENTITY e SYSTEM "f"><!ENTITY i "<b/>">]><a>&e;&i;</a>', "element", 1),
+    ],
+    ids=range(9),
+)
+def test_files_as_they_come(desk, data, unit, blocks):
+    desk.sign(data, "--repair")
+    report = desk.verify(data)
+    assert (report["unit"], report["blocks"]) == (unit, blocks)
+    desk.repair(data + b"\n")
+
+
+def test_malformed_xml(desk):
+    good = b'<?xml version="1.0"?>\n<a>\n' + b"<b>1</b>\n" * 300 + b"</a>"
+    bad = good.replace(b"</b>", b"</c>", 1)
+    assert "line 3, column 7" in desk.sign(bad, status=2).stderr
+    assert "4096" in desk.sign(b"<a>" * 4097 + b"</a>" * 4097, "--split", "xml", status=2).stderr
+    desk.sign(good, "--repair")
+    assert desk.repair(bad)["modified"] == [2]
+
+
+def test_the_search_finds_only_tiny_blocks(desk):
+    rows = [b"%d\n" % (i % 100) for i in range(300)] + [b"a long one\n"]
+    desk.sign(b"".join(rows))
+    desk.repair(b"".join([b"longer\n", *rows[1:250], b"\n", *rows[251:]]))
+    desk.repair(b"".join(rows[:-1]), works=False)
+    desk.sign(b"abcde\0ghi", "--split", 3)
+    desk.repair(b"abcXYZghi")
+
+
+def test_inputs_are_never_written(desk):
+    desk.sign(b"a\n", "--repair")
+    os.link(desk.folder / "f", desk.folder / "link")
+    for out in ("f", "link", "f.csig"):
+        assert "input" in desk.run("repair", "-t", "k.pub", "f", "-o", out, status=2).stderr
+    piped = desk.run("repair", "-t", "k.pub", "-s", "f.csig", "-", "-o", "-", input="b\n")
+    assert piped.stdout == "a\n"
+
+
+def test_limits(desk):
+    assert "65" in desk.sign(b"a", "--locate", 65, status=2).stderr
+    assert "words" in desk.sign(b"a", "--split", "words", status=2).stderr
+    assert (
+        "256 MiB"
+        in desk.sign(b"a" * (4 << 20), "--split=lines", "--locate=64", "--repair", status=2).stderr
+    )
+
+
+@pytest.mark.parametrize("locate", [1, 4])
+def test_one_block_without_the_file(desk, locate):
+    rows = [b"same\n"] * 2 + lines(600)
+    desk.sign(b"".join(rows), "--locate", locate)
+    desk.verify(b"".join([*rows[:-1], b"changed\n"]))
+    desk.run("prove", "--block", 602, "f", "-o", "p", status=1)
+    desk.run("prove", "--block", 603, "f", "-o", "p", status=2)
+    desk.run("prove", "--block", 1, "f", "-o", "p")
+    assert desk.run("check", "-t", "k.pub", "--block", 1, "p", "-o", "-").stdout == "same\n"
+    assert desk.ask("check", "--block", 2, "p", status=1)["result"] == "bad_proof"
+    desk.ask("check", "--data", "k.pub", "p", "-o", "out", status=1)
+    assert not (desk.folder / "out").exists()
+
+    path = desk.folder / "p"
+    proof = bytearray(path.read_bytes())
+    block = proof.index(b"same\n")
+    path.write_bytes(proof[: block - 9] + b"\1" + proof[block - 8 :])  # offered as block 2
+    desk.ask("check", "p", status=1)
+    for place, status in ((block + 12, 0), (-1, 1)):  # spoil one row, then both
+        proof[place] ^= 1
+        path.write_bytes(proof)
+        desk.ask("check", "p", status=status)
+
+
+def assert_key_works(desk):
+    desk.sign(b"a\nb\n")
+    assert desk.verify(b"a\nc\n")["modified"] == [2]
+    path = desk.folder / "f.csig"
+    good = path.read_bytes()
+    path.write_bytes(good[:-9] + bytes([good[-9] ^ 1]) + good[-8:])
+    assert desk.ask("verify", "f", status=1)["result"] == "bad_signature"
+    desk.trust = "k.pub"
+    assert desk.ask("verify", "f", status=1)["result"] == "unknown_key"
+
+
+@pytest.mark.parametrize("scheme", ["ed25519", "effs", "uov"])
+def test_our_keys(desk, scheme):
+    desk.castsign("keygen", "--scheme", scheme, "s", cwd=desk.folder)
+    desk.key, desk.trust = "s.key", "s.pub"
+    assert_key_works(desk)
+
+
+def make_pem(desk, algorithm):
+    for words in (
+        f"genpkey -out s.pem -algorithm {algorithm}",
+        "pkey -in s.pem -pubout -out p.pem",
+    ):
+        subprocess.run(["openssl", *words.split()], cwd=desk.folder, check=True)
+    desk.key, desk.trust = "s.pem", "p.pem"
+
+
+@pytest.mark.parametrize("algorithm", ["RSA", "RSA-PSS", "EC -pkeyopt group:P-256", "ED448"])
+def test_pem_keys(desk, algorithm):
+    make_pem(desk, algorithm)
+    assert_key_works(desk)
+
+
+@pytest.mark.parametrize("algorithm", ["RSA -pkeyopt bits:1024", "X25519"])
+def test_unfit_pem_keys(desk, algorithm):
+    make_pem(desk, algorithm)
+    assert algorithm.split()[0] in desk.sign(b"a", status=2).stderr
+
+
+@pytest.mark.slow
+def test_ml_dsa(desk, monkeypatch, require):
+    """CASTSIGN_OPENSSL is the prefix of an OpenSSL 3.x, from 3.5 on."""
+    prefix = os.environ.get("CASTSIGN_OPENSSL")
+    require(prefix, "CASTSIGN_OPENSSL")
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{prefix}/lib")
+    monkeypatch.setenv("PATH", f"{prefix}/bin", prepend=":")
+    make_pem(desk, "ML-DSA-65")
+    assert_key_works(desk)
+
+
+def test_golden_files(desk, golden):
+    folder = golden / "files"
+    signatures = sorted(folder.glob("*.csig"))
+    trust = ["-t", folder / "key.pub", "-t", folder / "ecdsa.pem"]
+    assert len(signatures) == 4
+    for signature in signatures:
+        data = signature.with_suffix("").read_bytes()
+        desk.run("verify", *trust, signature.with_suffix(""))
+        changed = data[:-2] + b"~" + data[-1:]
+        assert (
+            desk.run("repair", *trust, "-s", signature, "-", "-o", "-", input=changed).stdout
+            == data
+        )
+    assert desk.run("check", *trust, folder / "lines.proof", "-o", "-").stdout == "42\n"

@@ -1,0 +1,69 @@
+/* Every splitter's blocks add up to the input. Then the input is signed and cut into, and whatever
+ * is located must repair to the input. */
+#include <stdlib.h>
+
+#include "mtss/mtss.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void expect(void *context, uint64_t index, struct cs_span block)
+{
+    const uint8_t *wanted = cs_take(context, block.size);
+
+    if (!block.size || !wanted || memcmp(wanted, block.data, block.size) != 0)
+        abort();
+}
+
+static int no_signature(void *key, uint8_t *signature, const uint8_t *message,
+                        struct cs_error *error)
+{
+    return 0;
+}
+
+static void damage_and_repair(struct cs_split split, const struct cs_content *content)
+{
+    struct cs_mtss_header header = {
+        .split = split, .shape.locate = 1 + content->size % 3, .has_parity = true};
+    size_t at = content->data[0] * content->size / 256, size = content->size - 1;
+    uint8_t *copy = malloc(content->size);
+    struct cs_content changed = {.data = copy, .size = size};
+    struct cs_cursor rest = {content->data, content->size, false};
+    struct cs_mtss_findings findings;
+    struct cs_buffer file;
+    struct cs_mtss mtss;
+    struct cs_error error;
+
+    if (!copy)
+        abort();
+    cs_put(cs_put(copy, content->data, at), content->data + at + 1, size - at);
+    if (cs_mtss_sign(&file, &header, content, &(struct cs_mtss_signer){.sign = no_signature},
+                     &error) ||
+        cs_mtss_parse(&mtss, (struct cs_span){file.data, file.size}, &error) ||
+        cs_mtss_verify(&findings, &mtss, &changed, &error) || findings.result == CS_MTSS_INTACT)
+        abort();
+    if (findings.result == CS_MTSS_LOCATED &&
+        (cs_mtss_repair(&mtss, &changed, &findings, expect, &rest, &error) || rest.left))
+        abort();
+    free(file.data);
+    free(copy);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct cs_content content = {.data = data, .size = size};
+    struct cs_split split;
+    struct cs_error error;
+
+    for (unsigned i = 0; i < 16; i++) {
+        struct cs_cursor rest = {data, size, false};
+        split = (struct cs_split){i / 4, i % 4};
+        if (cs_split_valid(split) &&
+            (cs_split_run(split, &content, expect, &rest) > size || rest.left))
+            abort();
+    }
+    if (size && !cs_split_prepare(&split, cs_split_detect(&content), &content, &error)) {
+        damage_and_repair(split, &content);
+        damage_and_repair((struct cs_split){CS_SPLIT_FIXED, 16}, &content);
+    }
+    return 0;
+}
