@@ -15,9 +15,7 @@ MARK = "; INCLUDE\n"
 
 def helps(*command: str) -> Iterator[tuple[tuple[str, ...], str]]:
     """The words and the help of each command that has no commands of its own."""
-    text = subprocess.run([*command, "--help"], stdout=subprocess.PIPE, text=True).stdout
-    if not text:
-        return
+    text = subprocess.check_output([*command, "--help"], text=True)
     if " COMMAND " not in text.splitlines()[0]:
         yield command[1:], text
         return
