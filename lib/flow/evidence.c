@@ -60,21 +60,6 @@ int cs_evidence_block_order(const struct cs_block_info *a, const struct cs_block
     return order ? order : compare(a->number, b->number);
 }
 
-struct cs_block_info cs_evidence_block_info(const struct cs_header *header)
-{
-    struct cs_block_info info = {
-        .device = header->device,
-        .scheme = header->scheme,
-        .session = header->session,
-        .number = header->block,
-        .time = header->time,
-        .leaf_count = header->leaf_count,
-    };
-
-    memcpy(info.key_id, header->key_id, CS_KEY_ID_SIZE);
-    return info;
-}
-
 enum cs_counter cs_evidence_check_head(const struct cs_authority *authority,
                                        const struct cs_proof *proof,
                                        const uint8_t root[CS_HASH_SIZE])
@@ -163,7 +148,7 @@ static const char *walk_block(struct walk *walk)
         return "a block's header is malformed";
     if (!cs_scheme_by_id(walk->proof.header.scheme))
         return "a block has an unknown scheme";
-    struct cs_block_info block = cs_evidence_block_info(&walk->proof.header);
+    struct cs_block_info block = cs_block_info_of(&walk->proof.header, NULL);
     if (walk->packets && cs_evidence_block_order(&walk->block, &block) >= 0)
         return "a block is repeated or out of order";
     walk->block = block;

@@ -7,9 +7,9 @@
 #define CS_FLOW_EVIDENCE_H
 
 #include <castsign/key.h>
-#include <castsign/report.h>
 
 #include "core/block.h"
+#include "flow/report.h"
 
 #define CS_EVIDENCE_VERSION 1
 #define CS_EVIDENCE_MAX ((size_t)256 << 20)
@@ -34,7 +34,6 @@ uint8_t *cs_evidence_write_packet(uint8_t *out, const struct cs_evidence_packet 
 
 /* The order of blocks in a file; 0 for the same signer, session and number. */
 int cs_evidence_block_order(const struct cs_block_info *a, const struct cs_block_info *b);
-struct cs_block_info cs_evidence_block_info(const struct cs_header *header);
 
 /* Whom a check believes. `ask` may block. Its answer lasts until the next call, and is NULL if no
  * oracle has one. */

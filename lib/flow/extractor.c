@@ -247,7 +247,7 @@ static void adopt_head(struct cs_extractor *extractor, struct group *group,
 
 static void absorb(struct cs_extractor *extractor, const struct cs_proof *proof, uint8_t carrier)
 {
-    struct cs_block_info block = cs_evidence_block_info(&proof->header);
+    struct cs_block_info block = cs_block_info_of(&proof->header, NULL);
     struct group *group =
         bsearch(&block, extractor->groups, extractor->group_count, sizeof *group, by_block);
     struct cs_run run;

@@ -32,8 +32,7 @@ const char *cs_counter_name(enum cs_counter counter)
     return (unsigned)counter < CS_COUNTER_COUNT ? names[counter] : NULL;
 }
 
-struct cs_block_info cs_block_info_of(const struct cs_header *header,
-                                      const uint8_t root[CS_HASH_SIZE])
+struct cs_block_info cs_block_info_of(const struct cs_header *header, const uint8_t *root)
 {
     struct cs_block_info info = {
         .device = header->device,
@@ -45,6 +44,7 @@ struct cs_block_info cs_block_info_of(const struct cs_header *header,
     };
 
     memcpy(info.key_id, header->key_id, CS_KEY_ID_SIZE);
-    memcpy(info.root, root, CS_HASH_SIZE);
+    if (root)
+        memcpy(info.root, root, CS_HASH_SIZE);
     return info;
 }

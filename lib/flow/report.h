@@ -5,7 +5,7 @@
 
 #include "core/wire.h"
 
-struct cs_block_info cs_block_info_of(const struct cs_header *header,
-                                      const uint8_t root[CS_HASH_SIZE]);
+/* `root` may be NULL. */
+struct cs_block_info cs_block_info_of(const struct cs_header *header, const uint8_t *root);
 
 #endif

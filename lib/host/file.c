@@ -208,3 +208,12 @@ int cs_file_write(const char *path, const void *data, size_t size, mode_t mode, 
     }
     return cs_draft_commit(&draft, overwrite, error);
 }
+
+bool cs_file_is_same(const char *input, const char *output)
+{
+    struct stat in, out;
+
+    return (strcmp(input, "-") == 0 ? fstat(STDIN_FILENO, &in) : stat(input, &in)) == 0 &&
+           (strcmp(output, "-") == 0 ? fstat(STDOUT_FILENO, &out) : stat(output, &out)) == 0 &&
+           S_ISREG(out.st_mode) && in.st_dev == out.st_dev && in.st_ino == out.st_ino;
+}

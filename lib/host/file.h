@@ -11,6 +11,9 @@
 int cs_file_read(uint8_t **data, size_t *size, const char *path, size_t limit,
                  struct cs_error *error);
 
+/* Whether writing `output` would replace `input`. "-" is stdin, and stdout. */
+bool cs_file_is_same(const char *input, const char *output);
+
 /* A file that appears under its name only when committed. "-" is stdout. */
 struct cs_draft {
     FILE *stream;

@@ -160,6 +160,12 @@ def test_bad_choices(desk, arguments, message):
     assert not desk.file.exists()
 
 
+def test_payloads_never_replace_the_evidence(desk):
+    data = write_evidence((desk.sign(ORDERS[:3]), [0]))
+    desk.check(data, "-o", desk.file, status=2)
+    assert desk.file.read_bytes() == data
+
+
 def test_no_changed_byte_and_no_cut_passes(desk):
     data = write_evidence((desk.sign(ORDERS[:3]), [0, 2]))
     desk.check(data)

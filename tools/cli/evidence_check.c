@@ -179,6 +179,8 @@ static int run(struct job *job)
     struct cs_error error;
     size_t size;
 
+    if (job->output && cs_file_is_same(job->input, job->output))
+        return cli_fail("%s: the payloads would replace the evidence", job->output);
     job->verifying.oracle = cs_oracle_client_new(&job->verifying.oracle_options, &error);
     if (!job->verifying.oracle ||
         cs_file_read(&job->file, &size, job->input, CS_EVIDENCE_MAX, &error))

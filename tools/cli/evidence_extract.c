@@ -221,13 +221,12 @@ static int settle_input(struct job *job)
 {
     const char *path = job->playback.input;
     bool is_stdin = strcmp(path, "-") == 0;
-    struct stat in, out;
+    struct stat in;
     char buffer[1 << 16];
 
     if (is_stdin ? isatty(STDIN_FILENO) : stat(path, &in) != 0)
         return CLI_OK; /* the playback says what is wrong */
-    if (!is_stdin && stat(job->output, &out) == 0 && in.st_dev == out.st_dev &&
-        in.st_ino == out.st_ino)
+    if (cs_file_is_same(path, job->output))
         return cli_fail("%s: the evidence would replace the capture", job->output);
     if (!is_stdin && !S_ISFIFO(in.st_mode))
         return CLI_OK;
