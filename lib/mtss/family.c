@@ -6,16 +6,22 @@ enum {
     DIGITS_MAX = 32
 };
 
-/* The prime that q is a power of, or 0. */
-static uint32_t characteristic(uint32_t q)
+static uint32_t least_factor(uint32_t q)
 {
     uint32_t prime = 2;
 
     while (q % prime)
         prime++;
+    return prime;
+}
+
+static bool is_prime_power(uint32_t q)
+{
+    uint32_t prime = least_factor(q);
+
     while (q % prime == 0)
         q /= prime;
-    return q == 1 ? prime : 0;
+    return q == 1;
 }
 
 bool cs_shape_polynomial(struct cs_shape *shape, uint32_t q, uint32_t k, uint32_t locate)
@@ -23,7 +29,7 @@ bool cs_shape_polynomial(struct cs_shape *shape, uint32_t q, uint32_t k, uint32_
     uint32_t weight = locate * (k - 1) + 1;
     uint64_t blocks = 1;
 
-    if (k < 2 || k > DIGITS_MAX || q < 2 || q > CS_FIELD_MAX || weight > q || !characteristic(q))
+    if (k < 2 || k > DIGITS_MAX || q < 2 || q > CS_FIELD_MAX || weight > q || !is_prime_power(q))
         return false;
     for (uint32_t i = 0; i < k; i++)
         blocks = CS_MIN(blocks * q, UINT32_MAX);
@@ -87,7 +93,7 @@ static bool fill_products(struct cs_family *family, uint32_t prime, uint32_t res
 
 static void fill_field(struct cs_family *family)
 {
-    uint32_t q = family->shape.q, prime = characteristic(q), rest = 1;
+    uint32_t q = family->shape.q, prime = least_factor(q), rest = 1;
 
     for (uint32_t a = 0; a < q; a++)
         for (uint32_t b = 0; b < q; b++)

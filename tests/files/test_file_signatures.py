@@ -201,6 +201,15 @@ def test_inputs_are_never_written(desk):
     assert piped.stdout == "a\n"
 
 
+def test_progress_shows_only_on_a_terminal(desk):
+    assert not desk.sign(bytes(9 << 20)).stderr
+    master, terminal = os.openpty()
+    desk.run("verify", "-t", "k.pub", "f", stderr=terminal)
+    os.close(terminal)
+    assert b"reading: " in os.read(master, 1000)
+    os.close(master)
+
+
 def test_limits(desk):
     assert "65" in desk.sign(b"a", "--locate", 65, status=2).stderr
     assert "words" in desk.sign(b"a", "--split", "words", status=2).stderr
