@@ -3,6 +3,7 @@
 
 #include "config_keys.h"
 #include "core/bytes.h"
+#include "ebpf/shared.h"
 #include "scheme/error.h"
 
 #define DEFAULT_HOLD (200 * CS_MILLISECOND)
@@ -50,6 +51,8 @@ static int check_match(const struct config *config, const struct rule_config *ru
 {
     char text[CS_ENDPOINT_TEXT_SIZE], other_text[CS_ENDPOINT_TEXT_SIZE];
     cs_match_format(text, match);
+    if (match->kind == CS_FLOW_ETHERNET && match->first_port == CLASS_ANY)
+        return cs_fail(error, EINVAL, "match %s: that EtherType is reserved", text);
     if (rule_consumes(rule) && matches_ptp(match))
         return cs_fail(error, EINVAL, "match %s covers PTP, whose clock a hold would put off: %s",
                        text,

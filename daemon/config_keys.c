@@ -129,10 +129,10 @@ static int set_choice(bool *out, const struct key *key, const char *value, struc
 
 static int set_interface(char *out, const char *value, struct cs_error *error)
 {
-    if (strlen(value) >= IF_NAMESIZE || strpbrk(value, " \t/:"))
+    if (strlen(value) >= IF_NAMESIZE || strpbrk(value, " \t/:,;\"'"))
         return cs_fail(error, EINVAL,
-                       "\"%s\" is not an interface's name: one name, of at most %d bytes", value,
-                       IF_NAMESIZE - 1);
+                       "\"%s\" is not an interface's name: one name, unquoted, of at most %d bytes",
+                       value, IF_NAMESIZE - 1);
     snprintf(out, IF_NAMESIZE, "%s", value);
     return 0;
 }

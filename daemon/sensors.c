@@ -3,6 +3,7 @@
 
 #include <poll.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include <castsign/files.h>
 
@@ -21,7 +22,7 @@ static int open_gateway(const struct config *config, struct rule *rule, struct c
     struct engine *engine = rule->engine;
     const char *inputs[CONFIG_TEXTS_MAX], *devices[CONFIG_TEXTS_MAX];
     const char *output = keys->output.text;
-    bool is_file = output && strcmp(output, "-") != 0 && strncmp(output, "udp:", 4) != 0;
+    bool is_file = output && strcmp(output, "-") != 0 && strncasecmp(output, "udp:", 4) != 0;
     char *file = is_file ? path_beside_config(config, output) : NULL;
     struct oracle_setting oracle;
     oracle_setting_fill(&oracle, config, rule);
