@@ -1,5 +1,6 @@
 #include "server.h"
 
+#include <netinet/in.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -109,6 +110,9 @@ struct server *server_open(struct loop *loop, const struct sockaddr *address, so
     const int on = 1;
     struct server *server = calloc(1, sizeof *server);
     int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    /* At boot the address is not there yet. This option serves IPv6 too. */
+    if (fd >= 0 && address->sa_family != AF_UNIX)
+        setsockopt(fd, IPPROTO_IP, IP_FREEBIND, &on, sizeof on);
     if (server && fd >= 0 && !setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) &&
         !bind_patiently(fd, address, size) && !listen(fd, SERVER_CLIENTS_MAX) &&
         !loop_watch(loop, fd, POLLIN, admit, server)) {
