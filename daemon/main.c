@@ -1,5 +1,6 @@
 #include <getopt.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -9,7 +10,9 @@
 
 #include "control.h"
 #include "core/bytes.h"
+#include "host/keyfile.h"
 #include "log.h"
+#include "paths.h"
 #include "scheme/error.h"
 #include "service.h"
 #include "setup.h"
@@ -52,8 +55,20 @@ static int check_capabilities(struct cs_error *error)
     return cs_fail(error, EPERM, "missing %s: run as root, or as the systemd unit does", missing);
 }
 
+static int check_audit_key(const struct config *config, struct cs_error *error)
+{
+    char *path = path_of_secret(config, config->audit_key.text);
+    struct cs_key *key = cs_keyfile_load(path, CS_KEY_SECRET, error);
+    int result = key ? 0 : config_blame(error, config, config->audit_key.line);
+    cs_key_unref(key);
+    free(path);
+    return result;
+}
+
 static int check(struct config *config, struct cs_error *error)
 {
+    if (config->audit_key.text && check_audit_key(config, error))
+        return -EINVAL;
     struct setup *setup = setup_prepare(NULL, config, error);
     if (!setup)
         return -EINVAL;
@@ -144,6 +159,8 @@ int main(int argc, char **argv)
     int result = config_load(&config, path, &error);
     if (!result)
         result = action(&config, &error);
+    else if (action == reload && config.control.text)
+        reload(&config, &(struct cs_error){0}); /* so that the daemon counts and shows the fault */
     if (result)
         log_error("%s", error.text);
     config_free(&config);

@@ -69,6 +69,10 @@ BAD = {
     "repeated section": (SIGN + SIGN, 5, "also at line 1"),
     "no match": ("[verify a]\ninterface = x\ntrust = k.pub\n", 1, "has no match"),
     "two interfaces": ("[sign a]\ninterface = eth0 eth1\n", 2, '"eth0 eth1"'),
+    "interface list": ("[sign a]\ninterface = eth0,eth1\n", 2, '"eth0,eth1"'),
+    "quoted interface": ('[sign a]\ninterface = "eth0"\n', 2, "unquoted"),
+    "reserved ethertype": (VERIFY + "match = ether:0xffff\n", 5, "0xffff"),
+    "missing audit key": ("[daemon]\naudit = a.log\naudit_key = gone.key\n", 3, "gone.key"),
     "overlap": (VERIFY + VERIFY.replace(" a]", " b]").replace("0/24:5000", "7"), 7, "overlaps"),
     "ptp held": (VERIFY + "match = 224.0.1.129:320\n", 5, "PTP"),
     "ptp changed": (SIGN + "carry = inline\nmatch = ether:0x88f7\n", 6, "PTP"),
@@ -112,6 +116,11 @@ def test_a_key_is_found_among_the_credentials(check, tmp_path):
     (tmp_path / "k.key").rename(tmp_path / "credentials/keys_k.key")
     check(SIGN, status=2)
     check(SIGN, env={"CREDENTIALS_DIRECTORY": str(tmp_path / "credentials")})
+
+
+def test_an_audit_key_is_accepted(check, castsign, tmp_path):
+    castsign("keygen", "--scheme", "core", "audit", cwd=tmp_path)
+    assert "valid" in check("[daemon]\naudit = a.log\naudit_key = audit.key\n").stdout
 
 
 def test_checking_writes_nothing(check, tmp_path):
