@@ -24,6 +24,8 @@ struct rule {
     struct rule_counts {
         uint64_t overrun;
         uint64_t pushed[WORKERS_MAX];
+        uint64_t unsigned_before; /* by a signer's earlier keys */
+        uint64_t signed_shown;
     } counts;
 };
 

@@ -72,7 +72,6 @@ struct hook *hook_new(struct daemon *daemon, const struct rule_config *rule, str
     memcpy(hook->name, rule->interface, sizeof hook->name);
     while (daemon->hooks[hook->slot])
         hook->slot++;
-    daemon->hooks[hook->slot] = hook;
     for (unsigned i = 0; i < daemon->worker_count; i++) {
         struct hook_side *side = &hook->sides[i];
         *side = (struct hook_side){.hook = hook,
@@ -84,6 +83,7 @@ struct hook *hook_new(struct daemon *daemon, const struct rule_config *rule, str
             return NULL;
         }
     }
+    daemon->hooks[hook->slot] = hook;
     return hook;
 }
 

@@ -95,7 +95,7 @@ static void write_verdicts(FILE *out, const json_t *rules)
         bool signs = json_object_get(rule, "carry");
         for (enum cs_counter counter = CS_VERIFIED; counter <= CS_SIGNED; counter++) {
             metric.member = cs_counter_name(counter);
-            if (signs ? counter == CS_SIGNED || counter == CS_OVERRUN
+            if (signs ? counter == CS_SIGNED || counter == CS_UNSIGNED || counter == CS_OVERRUN
                       : counter <= CS_OVERRUN && counter != CS_PROVISIONAL)
                 write_sample(out, &metric, rule, metric.member);
         }

@@ -282,7 +282,8 @@ int service_run(const char *config_path, struct config *config, bool privileged,
         serve(&service);
 
     workers_stop(daemon);
-    bool restarts = service.stop_signal == SIGUSR2 && handover_begin(daemon);
+    bool restarts =
+        service.stop_signal == SIGUSR2 && setup_lift_unnamed(daemon) && handover_begin(daemon);
     setup_stop(daemon, restarts                        ? KEEP_ALL
                        : service.stop_signal == SIGINT ? KEEP_NONE
                                                        : KEEP_ENFORCING);

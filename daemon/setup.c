@@ -225,18 +225,47 @@ static void drop_return(const struct hook *hook)
         tc_detach(tc_return_place(ifindex));
 }
 
+static void add_unsigned(void *total, const struct cs_flow_report *report)
+{
+    *(uint64_t *)total += report->counters->count[CS_UNSIGNED];
+}
+
+/* While paused. setup_commit adds the overruns, once the old filter is out. */
+static void inherit_counts(struct rule *rule, const struct rule *before)
+{
+    rule->counts = before->counts;
+    rule->counts.overrun = 0;
+    if (rule->config->role != ROLE_SIGN || rule->engine == before->engine)
+        return;
+    for (unsigned i = 0; i < before->engine->lane_count; i++)
+        cs_signer_each_flow(before->engine->lanes[i].signer, before->signing.id, add_unsigned,
+                            &rule->counts.unsigned_before);
+}
+
+static void lift_unnamed(struct hook *hook)
+{
+    if (hook->attached_program)
+        log_warning("%s: no %s rule names it any more; its filter is lifted", hook->name,
+                    role_name(hook->role));
+    hook_detach(hook);
+}
+
 static void swap(struct daemon *daemon, struct setup *old, struct setup *setup)
 {
     workers_pause(daemon);
     if (old)
         wind_down(daemon, old, setup);
+    /* An engine that moves to another interface may still hold frames from the last. */
+    for (size_t i = 0; old && i < old->hook_count; i++)
+        if (old->hooks[i].hook->references == 1)
+            daemon->hooks[old->hooks[i].hook->slot] = NULL;
     daemon->setup = setup;
     for (size_t i = 0; i < setup->hook_count; i++)
         setup->hooks[i].hook->filter = setup->hooks[i].filter;
     for (struct rule *rule = setup->rules; rule < rules_end(setup); rule++) {
         const struct rule *before = find_rule(old, rule->config);
         if (before)
-            memcpy(rule->counts.pushed, before->counts.pushed, sizeof rule->counts.pushed);
+            inherit_counts(rule, before);
         engine_commit(rule);
     }
     workers_resume(daemon);
@@ -248,7 +277,7 @@ void setup_commit(struct daemon *daemon, struct setup *setup)
     struct setup *old = daemon->setup;
     for (size_t i = 0; old && i < old->hook_count; i++)
         if (old->hooks[i].hook->references == 1)
-            hook_detach(old->hooks[i].hook);
+            lift_unnamed(old->hooks[i].hook);
     swap(daemon, old, setup);
     setup_reconcile(setup);
     if (daemon->audit)
@@ -299,6 +328,26 @@ int setup_reload(struct daemon *daemon, struct cs_error *error)
         return -EINVAL;
     setup_commit(daemon, setup);
     return 0;
+}
+
+static bool names_hook(const struct config *config, const struct hook *hook)
+{
+    for (size_t i = 0; i < config->rule_count; i++)
+        if (config->rules[i].role == hook->role && !strcmp(config->rules[i].interface, hook->name))
+            return true;
+    return false;
+}
+
+bool setup_lift_unnamed(struct daemon *daemon)
+{
+    struct config next;
+    struct cs_error error;
+    bool valid = config_load(&next, daemon->config_path, &error) == 0;
+    for (size_t i = 0; valid && i < daemon->setup->hook_count; i++)
+        if (!names_hook(&next, daemon->setup->hooks[i].hook))
+            lift_unnamed(daemon->setup->hooks[i].hook);
+    config_free(&next);
+    return valid;
 }
 
 static bool enforces(const struct setup *setup, const struct hook *hook)

@@ -20,6 +20,9 @@ enum filters_kept {
     KEEP_ALL,
 };
 
+/* Before a restart: lifts the filters that the file no longer has a rule for, since the next
+ * process would keep them alive without serving them. False if the file is faulty. */
+bool setup_lift_unnamed(struct daemon *daemon);
 /* Sends what is left, once the workers have stopped. */
 void setup_stop(struct daemon *daemon, enum filters_kept kept);
 

@@ -121,7 +121,16 @@ static void add_overrun(struct cs_counters *counters, uint64_t count)
     counters->count[CS_RECEIVED] += count;
 }
 
-static json_t *describe_rule(struct writing *writing, const struct rule *rule)
+/* From what was pushed, so as to outlast flows and keys. That includes the open block, whose
+ * signature may yet fail, and a counter must not fall. */
+static void count_signed(struct cs_counters *totals, struct rule_counts *counts, uint64_t pushed)
+{
+    totals->count[CS_UNSIGNED] += counts->unsigned_before;
+    uint64_t count = pushed - CS_MIN(pushed, totals->count[CS_UNSIGNED]);
+    totals->count[CS_SIGNED] = counts->signed_shown = CS_MAX(counts->signed_shown, count);
+}
+
+static json_t *describe_rule(struct writing *writing, struct rule *rule)
 {
     const struct rule_config *config = rule->config;
     bool signs = config->role == ROLE_SIGN;
@@ -149,7 +158,7 @@ static json_t *describe_rule(struct writing *writing, const struct rule *rule)
     }
     free(snapshot.flows);
     if (signs)
-        totals.count[CS_SIGNED] = pushed; /* this one outlasts flows and keys */
+        count_signed(&totals, &rule->counts, pushed);
     add_overrun(&totals, rule->counts.overrun);
     add_overrun(&writing->totals, rule->counts.overrun);
 
@@ -241,7 +250,7 @@ json_t *status_summary(struct daemon *daemon, FILE *rows)
     setup_collect(setup);
     add_overrun(&writing.totals, daemon->retired_overrun);
     for (size_t i = 0; i < setup->config.rule_count; i++) {
-        const struct rule *rule = &setup->rules[i];
+        struct rule *rule = &setup->rules[i];
         if (rule->hook)
             json_array_append_new(rules, describe_rule(&writing, rule));
         else

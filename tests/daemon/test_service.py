@@ -8,9 +8,9 @@ import subprocess
 
 import pytest
 
-from network.daemon import sign, verify
-from network.host import wait_for
-from network.traffic import numbered
+from network.daemon import section, sign, verify
+from network.host import PATIENCE, wait_for
+from network.traffic import meanwhile, numbered
 
 GROUPS = [f"239.1.1.{number}" for number in range(1, 7)]
 
@@ -22,6 +22,12 @@ def joined(host, groups):
         request = socket.inet_aton(group) + socket.inet_aton(host.address)
         sink.socket.setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, request)
     return sink
+
+
+def scrape(host, address):
+    with host.entered(), socket.create_connection((address, 9474), PATIENCE) as client:
+        client.sendall(b"GET /metrics HTTP/1.1\r\n\r\n")
+        return client.makefile().read()
 
 
 def counted(daemon, counter):
@@ -173,3 +179,66 @@ def test_a_loopback_that_is_down_is_named(lab):
     wait_for(lambda: "lo is down" in daemon.table(), "the status")
     receiver.ip("link set lo up")
     wait_for(lambda: daemon.interface()["state"] == "attached", "the recovery")
+
+
+def test_a_reload_of_a_faulty_file_shows_in_the_status(lab, castsignd):
+    rule = verify(lab.key())
+    daemon = lab.daemon(lab.pair()[0], rule)
+    daemon.configure(rule, "pace = soon\n")
+    assert '"soon"' in castsignd("-c", daemon.config, "--reload", status=2).stderr
+    status = daemon.status()["daemon"]
+    assert status["reload_failures"] == 1
+    assert '"soon"' in status["reload_error"]
+    daemon.stop()
+    assert '"soon"' in castsignd("-c", daemon.config, "--reload", status=2).stderr
+
+
+def test_a_rule_moves_to_another_interface_while_it_paces_packets(lab):
+    sender, receiver = lab.pair()
+    key = lab.key()
+    lab.daemon(sender, sign(key))
+    daemon = lab.daemon(receiver, verify(key, pace="yes"))
+    sink = receiver.sink()
+    with meanwhile(sender.source(), numbered(100000), 2000):
+        sink.take(1)
+        daemon.reload(verify(key, pace="yes", interface="absent"))
+        wait_for(lambda: not daemon.status()["totals"]["held"], "the held packets to go")
+    assert "eth0: no verify rule names it any more" in daemon.log
+    daemon.stop()
+
+
+@pytest.mark.parametrize("address", ["192.0.2.9", "[2001:db8::9]"])
+def test_metrics_listen_on_an_address_that_comes_later(lab, address):
+    host = lab.pair()[0]
+    lab.daemon(host, verify(lab.key()), metrics=f"{address}:9474")
+    host.ip(f"address add {address.strip('[]')} dev lo")
+    wait_for(lambda: "tentative" not in host.ip("address show lo"), "the address")
+    assert "castsign_attached" in scrape(host, address.strip("[]"))
+
+
+def test_what_an_exhausted_key_lets_out_is_not_counted_as_signed(lab, castsign):
+    sender, _ = lab.pair()
+    castsign("fleet", "init", "fleet", cwd=lab.folder)
+    enroll = "fleet enroll --master fleet.master --scheme pq-hases --depth 2 tiny"
+    castsign(*enroll.split(), cwd=lab.folder)
+    daemon = lab.daemon(sender, sign(lab.folder / "tiny"), metrics="yes")
+    source = sender.source()
+
+    def exhausted():
+        source.send([b"one more"])
+        return daemon.status()["totals"]["unsigned"]
+
+    wait_for(exhausted, "the key's end")
+    source.send(numbered(300))
+    daemon.reload(sign(lab.key()))
+    totals = daemon.status()["totals"]
+    assert counted(daemon, "signed") == {"out": totals["signed"]}
+    assert totals["unsigned"] > 300
+    assert f'verdict="unsigned"}} {totals["unsigned"]}\n' in scrape(sender, "127.0.0.1")
+
+
+def test_a_sensor_output_is_udp_in_any_case(lab):
+    trust = lab.key().with_suffix(".pub")
+    rule = section("sensors s", input="udp:127.0.0.1:7000", trust=trust, output="UDP:127.0.0.1:9")
+    daemon = lab.daemon(lab.pair()[0], rule)
+    assert not list(daemon.config.parent.glob("UDP*"))

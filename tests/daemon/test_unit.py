@@ -61,3 +61,32 @@ def test_a_reload_finds_a_new_key_in_the_state_folder(lab):
     sink = receiver.sink()
     sender.source().send(numbered(5))
     assert sink.take(5) == numbered(5)
+
+
+@pytest.mark.parametrize("role", ["sign", "verify"])
+def test_a_restart_lifts_the_filter_of_a_rule_that_is_gone(lab, role):
+    sender, receiver = lab.pair()
+    key = lab.key()
+    container = Container(lab, sender if role == "sign" else receiver)
+    shutil.copy(f"{key}.key", container.etc / "keys")
+    shutil.copy(f"{key}.pub", container.etc)
+    rule = sign(Path(key.name), carry="inline") if role == "sign" else verify(Path(key.name))
+    write(container.etc / "castsign.conf", rule)
+    container.boot()
+    container.run("systemctl start castsignd")
+
+    write(container.etc / "castsign.conf", "[daemon]\n")
+    container.run("systemctl restart castsignd")
+    sink = receiver.sink()
+    sender.source().send(numbered(5))
+    assert sink.take(5) == numbered(5)
+
+
+def test_a_start_that_fails_is_retried(lab):
+    receiver, key = lab.pair()[0], lab.key()
+    container = Container(lab, receiver)
+    write(container.etc / "castsign.conf", verify(Path(key.name)))
+    container.boot()
+    container.run("systemctl start castsignd", status=1)
+    shutil.copy(f"{key}.pub", container.etc)
+    wait_for(lambda: container.show("SubState") == "running", "the next try")
