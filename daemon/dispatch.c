@@ -174,7 +174,7 @@ void dispatch_reassembled(void *user, const struct cs_datagram *datagram)
     enum cs_packet_kind kind = datagram->kind;
     if (kind != CS_PACKET_MALFORMED && side->hook->role == ROLE_VERIFY &&
         datagram->frames[0].cookie == COOKIE_CONSUMED && !fragments_fare_alike(datagram) &&
-        !is_enforced(side->hook, datagram))
+        (datagram->packet.flow.kind == CS_FLOW_IPV4 || !is_enforced(side->hook, datagram)))
         kind = CS_PACKET_MALFORMED;
     route(side, kind, &datagram->packet.flow, datagram->frames, datagram->frame_count);
     push_batch(side->worker); /* the frames end with this call */

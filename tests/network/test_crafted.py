@@ -153,3 +153,17 @@ def test_a_planted_fragment_cannot_join_an_authentic_datagram(lab, way):
     manifest = block(key, [AUTHENTIC], flow=FLOW6 if six else FLOW).manifest()
     wire.send([*map(bytes, [*planted(way), head, tail]), *frames([manifest])], rate=100)
     assert set(sink.take(quiet=0.5)) <= {AUTHENTIC}
+
+
+def test_half_of_an_authentic_datagram_is_never_left_in_the_kernel(lab):
+    """Linux would take the head and drop the tail, and the head would wait for any other."""
+    sender, receiver = lab.pair()
+    key, wire = lab.key(), sender.frame_source()
+    verifier = lab.daemon(receiver, verify(key, match=f"{GROUP}:{PORT}"))
+    head, tail = halves(AUTHENTIC)
+    tail.dst = "02:00:00:00:00:63"
+    manifest = block(key, [AUTHENTIC], flow=FLOW).manifest()
+    wire.send([bytes(head), bytes(tail), *frames([manifest])], rate=100)
+    verifier.wait_for_total("lost", 1)
+    assert verifier.status()["totals"]["verified"] == 0
+    assert verifier.interface()["unparsed"] == 1
