@@ -3,9 +3,9 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "host/file.h"
 #include "host/report.h"
 #include "host/text.h"
 #include "scheme/error.h"
@@ -130,15 +130,9 @@ int cli_file_run(const struct cli_file_command *command, int argc, char **argv)
 int cli_file_guard_output(const struct cli_file *job, const char *output)
 {
     const char *inputs[] = {job->path, job->signature_path, job->key, job->data};
-    struct stat out, in;
 
-    if ((strcmp(output, "-") == 0 ? fstat(STDOUT_FILENO, &out) : stat(output, &out)) ||
-        !S_ISREG(out.st_mode))
-        return CLI_OK;
     for (size_t i = 0; i < CS_COUNT(inputs); i++)
-        if (inputs[i] &&
-            !(strcmp(inputs[i], "-") == 0 ? fstat(STDIN_FILENO, &in) : stat(inputs[i], &in)) &&
-            in.st_dev == out.st_dev && in.st_ino == out.st_ino)
+        if (inputs[i] && cs_file_is_same(inputs[i], output))
             return cli_fail("%s is also an input; write somewhere else", output);
     return CLI_OK;
 }

@@ -6,7 +6,7 @@
 #include "host/file.h"
 
 static const char prove_usage[] =
-    "usage: castsign file prove --block N [OPTIONS] FILE -o PROOF\n"
+    "usage: castsign file prove --block N [OPTION]... FILE -o PROOF\n"
     "\n"
     "Writes one block of a signed file, with what is needed to verify it alone. It takes no key.\n"
     "\n"
@@ -15,7 +15,7 @@ static const char prove_usage[] =
     "2\n" CLI_FILE_SIGNATURE_USAGE "  -o, --output PROOF    where the proof goes\n";
 
 static const char check_usage[] =
-    "usage: castsign file check --trust K.pub [OPTIONS] PROOF\n"
+    "usage: castsign file check --trust K.pub|DIR [OPTION]... PROOF\n"
     "\n"
     "Verifies the block in a proof, without the file.\n"
     "\n" CLI_FILE_TRUST_USAGE

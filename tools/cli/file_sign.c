@@ -8,7 +8,7 @@
 #include "keys.h"
 
 static const char usage[] =
-    "usage: castsign file sign --key K.key [OPTIONS] FILE\n"
+    "usage: castsign file sign --key K.key [OPTION]... FILE\n"
     "\n"
     "Writes FILE.csig, a signature that can say which blocks of FILE have changed.\n"
     "\n"

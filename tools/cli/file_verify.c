@@ -6,7 +6,7 @@
 #include "host/file.h"
 
 static const char verify_usage[] =
-    "usage: castsign file verify --trust K.pub [OPTIONS] FILE\n"
+    "usage: castsign file verify --trust K.pub|DIR [OPTION]... FILE\n"
     "\n"
     "Checks FILE against its signature, and names the blocks that changed. Exits 0 only if FILE\n"
     "is intact.\n"
@@ -14,7 +14,7 @@ static const char verify_usage[] =
     "      --json            print the result as JSON\n";
 
 static const char repair_usage[] =
-    "usage: castsign file repair --trust K.pub [OPTIONS] FILE -o OUT\n"
+    "usage: castsign file repair --trust K.pub|DIR [OPTION]... FILE -o OUT\n"
     "\n"
     "Restores the signed file, from the signature's parity or by a search for tiny blocks. OUT is\n"
     "written only if it verifies, and FILE is never changed.\n"
