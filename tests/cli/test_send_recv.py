@@ -223,6 +223,15 @@ def test_state_refuses_a_replay_after_a_restart(lab):
     assert receiver.result(status=1) == b"close it\n"
 
 
+def test_floors_that_cannot_be_stored_are_an_error(lab):
+    (a, b), key = lab.pair(), lab.key()
+    receiver = Receiver(lab, b, key, "--state", lab.folder / "state", "--count=1")
+    (lab.folder / "state").rename(lab.folder / "moved")
+    send(lab, a, key, b"open the valve\n")
+    assert receiver.result(status=2) == b"open the valve\n"
+    assert "replay floors were not stored" in receiver.log.read_text()
+
+
 def test_limits_and_silence(lab):
     (a, b), key = lab.pair(), lab.key()
     assert Receiver(lab, b, key, "--timeout=50ms").result(status=1) == b""

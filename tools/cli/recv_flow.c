@@ -173,6 +173,7 @@ static int receive(struct receiver *receiver)
 static int conclude(struct receiver *receiver)
 {
     struct cli_verifying *verifying = &receiver->recv->verifying;
+    struct cs_error error;
 
     while (cs_verifier_idle(verifying->verifier, receiver->now))
         continue;
@@ -186,6 +187,8 @@ static int conclude(struct receiver *receiver)
     json_decref(report);
     receiver->closing = true;
     cs_verifier_finish(verifying->verifier, receiver->now);
+    if (receiver->recv->floors && cs_floor_file_health(receiver->recv->floors, &error))
+        return cli_fail("replay floors were not stored: %s", error.text);
     return status;
 }
 
