@@ -83,10 +83,26 @@ static uint64_t mark_of(const struct cs_header *header)
     return header->clockless ? header->block : header->time;
 }
 
+/* A clockless device signs with epoch session + block, so its sessions overlap only if its state
+ * was copied. */
+static bool overlaps(const struct cs_origin *origin, const struct cs_header *header)
+{
+    for (size_t i = 0; i < origin->session_count; i++) {
+        const struct cs_session *other = &origin->sessions[i];
+        if (other->id > header->session && header->block >= other->id - header->session)
+            return true;
+        if (other->id < header->session && other->newest >= header->session - other->id)
+            return true;
+    }
+    return false;
+}
+
 bool cs_replay_refuses(struct cs_origin *origin, const struct cs_header *header)
 {
     if (!origin || origin->session_count == 0)
         return false;
+    if (header->clockless && header->device.name[0] && overlaps(origin, header))
+        return true;
     const struct cs_session *session = cs_session_of(origin, header->session);
     if (session)
         return (session->has_floor && header->block <= session->floor) ||
