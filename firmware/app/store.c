@@ -72,6 +72,19 @@ static bool clear_others(const struct store *store, size_t kept)
     return cleared;
 }
 
+/* A page whose erasure was cut can read as blank, and yet not hold a record for long. An update
+ * works on the slots on either side of the newest, so a boot trusts neither. */
+static void erase_again(const struct store *store, size_t newest)
+{
+    size_t ring = store->slots - 1;
+    size_t after = 1 + newest % ring, before = newest > 1 ? newest - 1 : ring;
+
+    if (differences(store, after, NULL) == 0)
+        board_store_erase(slot_offset(store, after), store->slot_size);
+    if (newest > 0 && before != after && differences(store, before, NULL) == 0)
+        board_store_erase(slot_offset(store, before), store->slot_size);
+}
+
 /* Moves on past slots that are worn out. */
 static bool replace(const struct store *store, size_t old)
 {
@@ -92,6 +105,7 @@ static enum cs_fault lease(struct cs_seed_tree *run, const struct store *store, 
 {
     struct cs_seed_tree tree;
     size_t slot = 0;
+    bool booting = run->end == 0;
 
     if (!read_newest(&tree, &slot, store))
         return CS_FAULT_NO_STATE;
@@ -100,6 +114,8 @@ static enum cs_fault lease(struct cs_seed_tree *run, const struct store *store, 
     if (!cs_seed_tree_lease(run, &tree, depth))
         return clear_others(store, slot) ? CS_FAULT_EXHAUSTED : CS_FAULT_STORE;
     cs_store_seal(store->record, store->signer, tree.next);
+    if (booting)
+        erase_again(store, slot);
     if (replace(store, slot))
         return CS_FAULT_NONE;
     cs_wipe(run->seeds, CS_SEED_TREE_SIZE(run->depth));

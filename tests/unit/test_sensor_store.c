@@ -17,6 +17,7 @@ static unsigned erasures[SIZE];
 static struct cs_settings settings;
 static struct cs_hases_signer signer;
 static uint8_t run_seeds[CS_SEED_TREE_SIZE(LEASE_DEPTH)];
+static bool deceptive, marginal[SIZE]; /* a cut erasure reads as blank, but its cells are weak */
 static long steps_left;
 static jmp_buf power_cut;
 
@@ -27,7 +28,9 @@ static void change(size_t at, const uint8_t *data, size_t size)
     assert_true(at + size <= SIZE);
     for (size_t i = 0; i < size; i++, at++) {
         uint8_t wanted = data ? memory[at] & data[i] : 0xff;
-        uint8_t reached = cut ? (uint8_t)test_below(256) : 0xff;
+        uint8_t reached = cut && (data || !deceptive) ? (uint8_t)test_below(256) : 0xff;
+        assert_false(data && marginal[at]);
+        marginal[at] = cut && !data && deceptive;
         memory[at] ^= (memory[at] ^ wanted) & reached;
         memory[at] = (memory[at] | stuck_high[at]) & ~stuck_low[at];
         erasures[at] += !data;
@@ -73,6 +76,8 @@ static void new_board(uint32_t page, uint8_t depth)
     memset(stuck_low, 0, SIZE);
     memset(stuck_high, 0, SIZE);
     memset(erasures, 0, sizeof erasures);
+    memset(marginal, 0, sizeof marginal);
+    deceptive = false;
     settings.lease_depth = LEASE_DEPTH;
     cs_put32(settings.store_size, SIZE);
     cs_put32(settings.page_size, page);
@@ -89,6 +94,15 @@ static int boot(long steps)
     if (setjmp(power_cut))
         return NEVER;
     return (int)store_lease(&signer, &settings);
+}
+
+static void renew(int times)
+{
+    steps_left = NEVER;
+    while (times--) {
+        signer.run.next = signer.run.end;
+        assert_int_equal(store_lease(&signer, &settings), CS_FAULT_NONE);
+    }
 }
 
 static size_t slots_in_use(void)
@@ -129,10 +143,28 @@ static void two_cuts_at_any_step_repeat_no_epoch(void **state)
 static void wear_is_spread_over_the_ring(void **state)
 {
     new_board(8, DEPTH);
-    for (int i = 0; i < 301; i++)
-        assert_int_equal(boot(NEVER), CS_FAULT_NONE);
+    assert_int_equal(boot(NEVER), CS_FAULT_NONE);
+    memset(erasures, 0, sizeof erasures);
+    renew(300);
     for (size_t at = 0; at < SIZE; at++)
-        assert_int_equal(erasures[at], at < 1024 ? 1 : 100);
+        assert_int_equal(erasures[at], at < 1024 ? 0 : 100);
+    assert_int_equal(boot(NEVER), CS_FAULT_NONE);
+    assert_int_equal(erasures[1024] + erasures[2048] + erasures[3072], 300 + 3);
+}
+
+static void no_record_goes_to_a_page_whose_erasure_was_cut(void **state)
+{
+    for (int updates = 0; updates < 5; updates++)
+        for (long step = 0;; step++) {
+            new_board(512, 8);
+            deceptive = true;
+            for (int i = 0; i < 2 * updates; i++)
+                assert_int_equal(boot(NEVER), CS_FAULT_NONE);
+            if (boot(step) != NEVER)
+                break;
+            assert_int_equal(boot(NEVER), CS_FAULT_NONE);
+            renew(SIZE / 512);
+        }
 }
 
 static void worn_slots_are_passed_over_until_one_is_left(void **state)
@@ -192,6 +224,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(two_cuts_at_any_step_repeat_no_epoch),
         cmocka_unit_test(wear_is_spread_over_the_ring),
+        cmocka_unit_test(no_record_goes_to_a_page_whose_erasure_was_cut),
         cmocka_unit_test(worn_slots_are_passed_over_until_one_is_left),
         cmocka_unit_test(a_store_that_keeps_old_seeds_refuses),
         cmocka_unit_test(a_state_that_goes_back_refuses),

@@ -2,6 +2,7 @@
 #include "app/datagram.h"
 #include "arm/cortex.h"
 
+#define SYSTEM_BROWN_OUT REGISTER(0x400fe030)
 #define SYSTEM_REGULATOR REGISTER(0x400fe034)
 #define SYSTEM_STATUS REGISTER(0x400fe050)
 #define SYSTEM_CLOCK REGISTER(0x400fe060)
@@ -78,6 +79,7 @@ static void start_clock(void)
 
 void board_init(void)
 {
+    SYSTEM_BROWN_OUT = BIT(1); /* reset, so that flash is never written at a low voltage */
     start_clock();
     SYSTEM_GATES(0) |= BIT(16);                             /* ADC */
     SYSTEM_GATES(1) |= BIT(16) | BIT(0);                    /* timer 0, UART0 */
