@@ -136,6 +136,58 @@ def test_two_boards_with_one_image_raise_an_alarm(rig):
     assert gateway.stop(status=1)["totals"]["equivocations"] == 1
 
 
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize(
+    ("before", "epochs"), [(1, [0, 4, 5, 6, 7, 1, 2, 3]), (7, [0, 1, 2, 3, 4, 5, 6])]
+)
+def test_no_epoch_verifies_twice_when_a_copy_has_rebooted(rig, before, epochs, restart):
+    """One board signs epochs 0 to 6 in session 0, and its copy 4 to 7 in session 4."""
+    program = rig.provision("mega2560", rig.enroll("porch"), "--lease", 4)
+    original = rig.mega(program, 7).packets
+    copy = rig.mega(program, 4, rig.mega(program, 1).memory).packets
+    line, lines = rig.line(), []
+    options = "--sensors", line.path, "--state", rig.folder / "state"
+    gateway, count = rig.gateway(*options), 0
+    for index, packet in enumerate(original[:before] + copy + original[before:]):
+        if restart and index == (before + len(copy) if before == 1 else before):
+            gateway.stop()
+            gateway, count = rig.gateway(*options), 0
+        line.send([packet])
+        count += 1
+        lines.append(gateway.lines(count)[-1])
+    verified = [each["epoch"] for each in lines if each["verdict"] == "verified"]
+    assert verified == epochs
+    assert {each["verdict"] for each in lines} == {"verified", "replayed"}
+    gateway.stop(status=1)
+
+
+def test_a_reboot_after_a_whole_lease_is_no_copy(rig):
+    program = rig.provision("mega2560", rig.enroll("porch"), "--lease", 4)
+    packets = rig.mega(program, 4).packets
+    packets += rig.mega(program, 1, rig.mega(program, 1).memory).packets
+    assert [line["epoch"] for line in rig.verify(packets)] == [0, 1, 2, 3, 4]
+
+
+def test_floors_that_cannot_be_stored_are_reported(rig, packets):
+    line, state = rig.line(), rig.folder / "state"
+    gateway = rig.gateway("--sensors", line.path, "--state", state)
+    state.rename(rig.folder / "gone")
+    line.send(packets[:2])
+    assert outcomes(gateway.lines(2)) == [0, 1]
+    gateway.wait_for_log("replay floors are not being stored")
+    gateway.stop(status=2)
+    assert "would accept these readings again" in gateway.log_file.read_text()
+
+
+def test_a_notice_may_grow_to_35_bytes(rig, packets):
+    line = rig.line()
+    gateway = rig.gateway("--sensors", line.path, "--hold", "1s")
+    line.send([b"\xc5F\x04" + bytes(32), b"\xc5F\x03" + bytes(33)])
+    gateway.wait_for_log("its key is exhausted")
+    gateway.lines(1)
+    assert gateway.stop(status=1)["inputs"][0]["notice"] == "its key is exhausted"
+
+
 def test_a_notice_is_logged_once_and_is_no_reading(rig, packets):
     line = rig.line()
     gateway = rig.gateway("--sensors", line.path)

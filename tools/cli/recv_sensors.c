@@ -12,16 +12,29 @@ static void on_log(void *user, const char *text)
     cli_warn("%s", text);
 }
 
+/* Lines go out even so. Says when the trouble starts, and returns whether it lasts. */
+static bool floors_failing(const struct cli_recv *recv, bool known)
+{
+    struct cs_error error;
+    bool failing = recv->floors && cs_floor_file_health(recv->floors, &error);
+
+    if (failing && !known)
+        cli_warn("replay floors are not being stored: %s", error.text);
+    return failing;
+}
+
 /* Returns false if the reader of stdout has gone. */
 static bool receive(const struct cli_recv *recv, struct cs_sensors *sensors)
 {
     struct pollfd input = {.fd = cs_sensors_fd(sensors), .events = POLLIN};
     uint64_t last_delivery = cs_system_time().steady, delivered = 0;
+    bool failing = false;
 
     while (!cli_stop_requested()) {
         struct cs_time now = cs_system_time();
         if (cs_sensors_run(sensors, now))
             return false;
+        failing = floors_failing(recv, failing);
         uint64_t verified = cs_sensors_totals(sensors)->count[CS_VERIFIED];
         if (verified != delivered)
             last_delivery = now.steady;
@@ -57,6 +70,10 @@ static int conclude(const struct cli_recv *recv, struct cs_sensors *sensors, boo
     json_decref(report);
     if (unwritten && has_reader)
         return cli_fail("readings that could not be written: %" JSON_INTEGER_FORMAT, unwritten);
+    if (floors_failing(recv, true))
+        return cli_fail("%s: replay floors were not stored, so the next run would accept these "
+                        "readings again",
+                        recv->state);
     if (status)
         return status;
     bool good = totals->count[CS_VERIFIED] && !cs_counters_failures(totals) &&

@@ -33,7 +33,9 @@ void cs_notice_write(uint8_t out[CS_NOTICE_SIZE], enum cs_fault fault)
 
 uint8_t cs_notice_read(const uint8_t *packet, size_t size)
 {
-    if (size != CS_NOTICE_SIZE || memcmp(packet, notice_magic, sizeof notice_magic) != 0)
+    _Static_assert(CS_NOTICE_SIZE_MAX < CS_HEADER_MIN, "no signed packet may pass for a notice");
+    if (size < CS_NOTICE_SIZE || size > CS_NOTICE_SIZE_MAX ||
+        memcmp(packet, notice_magic, sizeof notice_magic) != 0)
         return CS_FAULT_NONE;
     return packet[sizeof notice_magic];
 }

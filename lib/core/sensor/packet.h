@@ -4,7 +4,7 @@
  *
  * A board that will not sign sends a notice instead, which nothing authenticates:
  *
- *   0xc5 'F' | fault */
+ *   0xc5 'F' | fault | up to 32 reserved bytes, which a reader ignores */
 #ifndef CS_CORE_SENSOR_PACKET_H
 #define CS_CORE_SENSOR_PACKET_H
 
@@ -15,6 +15,7 @@
 #define CS_READING_NONE INT32_MIN /* the input did not answer */
 #define CS_READINGS_HEAD_SIZE 11
 #define CS_NOTICE_SIZE 3
+#define CS_NOTICE_SIZE_MAX 35
 #define CS_SENSOR_HEAD_MAX (CS_HEADER_MIN + 5 + CS_DEVICE_NAME_MAX + 2 + CS_HASES_SIGNATURE_MAX)
 #define CS_SENSOR_TRAILER_MAX (CS_SENSOR_HEAD_MAX + CS_TRAILER_OVERHEAD)
 #define CS_SENSOR_PACKET_MAX (CS_READINGS_HEAD_SIZE + 4 * CS_BATCH_MAX + CS_SENSOR_TRAILER_MAX)
