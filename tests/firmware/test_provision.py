@@ -22,6 +22,18 @@ def provision(rig, castsign):
     return run
 
 
+@pytest.mark.parametrize(("lease", "boots"), [(2, 4), (8, 2), (1024, 2)])
+def test_the_boots_that_a_key_lasts_are_told(rig, castsign, lease, boots):
+    key, program = rig.enroll("porch", depth=3), rig.folder / "out.hex"
+    options = "--key", key, "--lease", str(lease), "-o", program
+    said = castsign("fleet", "provision", *options, built(rig.build, "mega2560")).stderr
+    assert f"at most 8 signatures, or {boots} boots" in said
+    runs = [rig.mega(program, 1)]
+    for _ in range(boots):
+        runs.append(rig.mega(program, 1, runs[-1].memory))
+    assert [run.packets == [b"\xc5F\x04"] for run in runs] == [False] * boots + [True]
+
+
 def test_a_key_goes_into_one_image(rig, provision):
     assert "flash one board, once" in provision(status=0)
     assert (rig.folder / "out.eep").stat().st_mode & 0o777 == 0o600

@@ -291,6 +291,12 @@ static int commit(const struct result *result, struct cs_key *key, const struct 
     return status;
 }
 
+/* Each boot takes a lease, which is at most half of the key. */
+static uint64_t boots_max(uint8_t depth, uint64_t lease)
+{
+    return CS_MAX(((uint64_t)1 << depth) / lease, 2);
+}
+
 static int provision(struct result *result, struct cs_key *key, const struct request *request,
                      struct cs_error *error)
 {
@@ -305,6 +311,9 @@ static int provision(struct result *result, struct cs_key *key, const struct req
     cli_warn("wrote %s%s%s for %s, generation %u; %s is now exhausted", result->paths[0],
              two ? " and " : "", two ? result->paths[1] : "", key->device.name,
              key->device.generation, request->key);
+    cli_warn("the key lasts for at most %" PRIu64 " signatures, or %" PRIu64 " boots",
+             (uint64_t)1 << cs_device_key_id(key)->depth,
+             boots_max(cs_device_key_id(key)->depth, request->lease));
     cli_warn("warning: flash one board, once, and delete %s. A second board, or an erased one, "
              "would sign with the same epochs, which lets others forge",
              result->paths[result->count - 1]);
