@@ -4,9 +4,9 @@
 #include <openssl/pem.h>
 
 #include "core/hash.h"
+#include "core/tags.h"
 #include "host/file.h"
 #include "host/keyfile.h"
-#include "mtss/tags.h"
 #include "scheme/error.h"
 
 static const char *reason(void)

@@ -7,9 +7,9 @@
 #define CS_MTSS_SIGNATURE_H
 
 #include "core/hash.h"
+#include "core/tags.h"
 #include "mtss/family.h"
 #include "mtss/parity.h"
-#include "mtss/tags.h"
 
 #define CS_MTSS_VERSION 1
 #define CS_MTSS_SALT_SIZE 16

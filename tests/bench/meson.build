@@ -1,6 +1,11 @@
-foreach source : run_command('sh', '-c', 'find . -name "bench_*.c" ! -name bench_srtp.c | sort', check: true).stdout().split()
-  executable(fs.stem(source), source, build_by_default: false, dependencies: castsign)
+drivers = [
+  'budget', 'hases', 'log', 'schemes', 'sensors', 'traffic',
+]
+foreach name : drivers
+  executable('bench_' + name, 'bench_@0@.c'.format(name), dependencies: castsign,
+             build_by_default: false)
 endforeach
+
 executable('bench_srtp', 'bench_srtp.c', bench_sources, build_by_default: false,
            include_directories: include_directories('../..'),
            dependencies: [castsign, dependency('libsrtp2', required: false, disabler: true)])

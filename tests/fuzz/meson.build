@@ -1,13 +1,17 @@
-# Built by tests/fuzz/run, with clang. Elsewhere they are only compiled, for the linter's sake.
-foreach source : run_command('sh', '-c', 'ls fuzz_*.c', check: true).stdout().split()
-  name = fs.stem(source)
-  needs = [castsign, name == 'fuzz_config' ? daemon_config : []]
-  if get_option('c_args').contains('-fsanitize=fuzzer-no-link')
-    executable(name, source, dependencies: needs, link_args: '-fsanitize=fuzzer',
-               c_args: '-Wno-missing-prototypes', build_by_default: false)
+fuzzers = [
+  'capture', 'config', 'evidence', 'filesig', 'fleet', 'frames', 'image', 'keyfile', 'log', 'match',
+  'oracle', 'proofs', 'schemes', 'serial', 'split', 'state',
+]
+
+# tests/fuzz/run builds these with clang. Other builds only know how to compile them, for the linter.
+fuzzing = get_option('c_args').contains('-fsanitize=fuzzer-no-link')
+foreach name : fuzzers
+  source = 'fuzz_@0@.c'.format(name)
+  settings = {'c_args': '-Wno-missing-prototypes', 'build_by_default': false,
+              'dependencies': [castsign, name == 'config' ? daemon_config : []]}
+  if fuzzing
+    executable('fuzz_' + name, source, link_args: '-fsanitize=fuzzer', kwargs: settings)
   else
-    static_library(name, source, dependencies: needs[0].partial_dependency(includes: true, compile_args: true),
-                   include_directories: include_directories('../..'),
-                   c_args: '-Wno-missing-prototypes', build_by_default: false)
+    static_library('fuzz_' + name, source, kwargs: settings)
   endif
 endforeach

@@ -1,22 +1,6 @@
 #include "cli.h"
 #include "core/bytes.h"
 
-#pragma weak cli_keygen
-#pragma weak cli_key
-#pragma weak cli_sign
-#pragma weak cli_verify
-#pragma weak cli_send
-#pragma weak cli_recv
-#pragma weak cli_status
-#pragma weak cli_detach
-#pragma weak cli_plan
-#pragma weak cli_bench
-#pragma weak cli_fleet
-#pragma weak cli_oracle
-#pragma weak cli_log
-#pragma weak cli_evidence
-#pragma weak cli_file
-
 static const struct cli_command commands[] = {
     {"keygen", cli_keygen, "make a key pair"},
     {"key", cli_key, "show, restrict or revoke a key"},
