@@ -246,21 +246,14 @@ static int add_state(struct result *result, const struct cs_settings *settings,
     return status;
 }
 
-static bool same_file(const struct stat *file, const char *path)
-{
-    struct stat other;
-
-    return stat(path, &other) == 0 && other.st_dev == file->st_dev && other.st_ino == file->st_ino;
-}
-
 static int open_draft(struct cs_draft *draft, const char *path, const struct request *request,
                       struct cs_error *error)
 {
     struct stat old;
 
     if (stat(path, &old) == 0) {
-        if (!S_ISREG(old.st_mode) || same_file(&old, request->key) ||
-            same_file(&old, request->image))
+        if (!S_ISREG(old.st_mode) || cs_file_is_same(request->key, path) ||
+            cs_file_is_same(request->image, path))
             return cs_fail(error, EINVAL, "%s: the output must be a file, and not an input", path);
         if (!request->force)
             return cs_fail(error, EEXIST, "%s exists; --force overwrites it", path);
