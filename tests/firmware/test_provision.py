@@ -60,7 +60,7 @@ def test_a_key_goes_into_one_image(rig, provision):
         ("--key fleet.master", "not a device's key"),
         ("-o -", "not stdout"),
         ("-o out.eep", "program's image"),
-        ("-o porch.key --force", "not an input"),
+        ("-o porch.key --force", "is a secret key"),
         ("-o missing/out.hex", "missing"),
     ],
 )
@@ -88,6 +88,11 @@ def test_a_bad_request_keeps_the_key(provision, options, message):
 def test_a_bad_image_keeps_the_key(rig, provision, board, change, message):
     (rig.folder / "in").write_bytes(change(built(rig.build, board).read_bytes()))
     assert message in provision(image="in")
+
+
+def test_the_image_is_not_its_own_output(rig, provision):
+    shutil.copy(built(rig.build, "mega2560"), rig.folder / "out.hex")
+    assert "not an input" in provision("--force", image="out.hex")
 
 
 def test_a_hex_file_as_an_editor_saves_it(rig, provision):
