@@ -107,7 +107,7 @@ def sign_with_c(program: Path) -> None:
                     "enroll",
                     "--master",
                     "fleet.master",
-                    "--out",
+                    "--output",
                     folder,
                     "--scheme",
                     name,

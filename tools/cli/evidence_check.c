@@ -109,7 +109,7 @@ static void print_json(const struct job *job, const struct cs_finding *finding)
         block->time ? cs_format_time(time, block->time) : NULL, "time_ns",
         block->time ? json_sprintf("%" PRIu64, block->time) : NULL, "session",
         json_sprintf("%" PRIu64, block->session), "block", json_sprintf("%" PRIu64, block->number),
-        "carrier", packet->carrier == CS_CARRY_INLINE ? "inline" : "manifest", "source", source,
+        "carry", packet->carrier == CS_CARRY_INLINE ? "inline" : "manifest", "source", source,
         "destination", destination, "sequence", (json_int_t)packet->sequence, "size",
         (json_int_t)packet->payload_size);
 
