@@ -56,22 +56,35 @@ static void on_event(void *user, const struct cs_event *event)
     ((struct rig *)user)->events[event->kind]++;
 }
 
+/* Keeps each key's highest sessions, as cs_floor asks of a store. */
+static void write_floor(struct rig *rig, const struct cs_floor *floor)
+{
+    struct cs_floor *lowest = NULL;
+    size_t sessions = 0;
+
+    for (struct cs_floor *kept = rig->floors; kept < rig->floors + rig->floor_count; kept++) {
+        if (memcmp(kept->key_id, floor->key_id, CS_KEY_ID_SIZE) != 0)
+            continue;
+        if (kept->session == floor->session) {
+            *kept = *floor;
+            return;
+        }
+        sessions++;
+        lowest = lowest && lowest->session < kept->session ? lowest : kept;
+    }
+    assert_true(rig->floor_count < CS_COUNT(rig->floors));
+    if (sessions < CS_LIVE_SESSIONS)
+        rig->floors[rig->floor_count++] = *floor;
+    else if (lowest && lowest->session < floor->session)
+        *lowest = *floor;
+}
+
 static void write_floors(void *user, uint64_t serial)
 {
     struct rig *rig = user;
 
-    while (rig->written_serial < serial) {
-        const struct cs_floor *floor = &rig->queued[++rig->written_serial % CS_COUNT(rig->queued)];
-        size_t place = 0;
-        while (place < rig->floor_count &&
-               (rig->floors[place].session != floor->session ||
-                memcmp(rig->floors[place].key_id, floor->key_id, CS_KEY_ID_SIZE) != 0))
-            place++;
-        if (place == CS_COUNT(rig->floors))
-            memmove(rig->floors, rig->floors + 1, --place * sizeof *floor);
-        rig->floors[place] = *floor;
-        rig->floor_count = CS_MAX(rig->floor_count, place + 1);
-    }
+    while (rig->written_serial < serial)
+        write_floor(rig, &rig->queued[++rig->written_serial % CS_COUNT(rig->queued)]);
 }
 
 static uint64_t queue_floor(void *user, const struct cs_floor *floor)

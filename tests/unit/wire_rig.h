@@ -36,7 +36,7 @@ struct rig {
     void (*on_output)(struct rig *rig, const struct cs_output *output);
     size_t events[8];
 
-    struct cs_floor floors[64]; /* as a disk would have them after a crash */
+    struct cs_floor floors[4096]; /* as a disk would have them after a crash */
     size_t floor_count;
     struct cs_floor queued[64];
     uint64_t queued_serial, written_serial;
