@@ -62,7 +62,8 @@ CS_API void cs_signer_free(struct cs_signer *signer);
 CS_API int cs_signer_check_rule(const struct cs_key *key, const struct cs_sign_rule *rule,
                                 uint32_t mtu, struct cs_error *error);
 
-/* Frames are hashed side by side, so larger batches are cheaper. Nothing is kept of the arguments. */
+/* Frames are hashed side by side, so larger batches are cheaper. Nothing is kept of the arguments.
+ */
 CS_API void cs_signer_push(struct cs_signer *signer, const struct cs_sign_rule *rule,
                            const struct cs_frame *frames, size_t count, struct cs_time now);
 CS_API void cs_signer_tick(struct cs_signer *signer, struct cs_time now);
