@@ -1,8 +1,9 @@
 """A long run, and a state folder that cannot be written."""
 
 import os
+import statistics
 import time
-from itertools import count, repeat
+from itertools import count, pairwise, repeat
 from pathlib import Path
 
 import pytest
@@ -92,9 +93,12 @@ def test_ten_minutes_of_loss_junk_and_reloads_keep_memory_flat(site, record_prop
 
     record_property("delivered", len(seen) / sent())
     assert len(seen) > 0.93 * sent()
-    quarter = len(samples) // 4
+    tenth = len(samples) // 10
     for index, daemon in enumerate(daemons):
         memory, descriptors = zip(*(sample[index] for sample in samples), strict=True)
-        record_property(daemon.host.name, (memory[2 * quarter], memory[-1], descriptors[-1]))
-        assert min(memory[-quarter:]) <= max(memory[quarter : 2 * quarter]) + (1 << 20)
-        assert min(descriptors[-quarter:]) <= max(descriptors[:quarter])
+        # A stall makes a daemon touch more of its fixed buffers, once. A leak goes on growing.
+        growth = [after - before for before, after in pairwise(memory[3 * tenth :: tenth])]
+        record_property(daemon.host.name, (memory[-1], growth, descriptors[-1]))
+        assert statistics.median(growth) <= 128 << 10
+        assert memory[-1] <= memory[3 * tenth] + (16 << 20)
+        assert min(descriptors[-tenth:]) <= max(descriptors[:tenth])
