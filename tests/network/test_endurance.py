@@ -69,7 +69,8 @@ def test_ten_minutes_of_loss_junk_and_reloads_keep_memory_flat(site, record_prop
     }; }
     """
     site.lab.switch.run("nft", "-f", "-", feed=loss)
-    daemons = site.start_signer(), site.start_verifier(max_flows=1000)
+    # Small queues, so that they have been all the way round before memory is judged.
+    daemons = site.start_signer(), site.start_verifier(max_flows=1000, buffer="2M")
     sink, seen, samples = site.receiver.sink(), set(), []
     authentic = (b"%d " % n + bytes(3000 if n % 100 == 0 else 1000) for n in count())
 
