@@ -256,7 +256,7 @@ def main() -> None:
         print(f"{name}\n{text or 'kept as it is'}", flush=True)
         if text:
             place = rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
-            PAGE.write_text(re.sub(place, f"\n{text}\n", PAGE.read_text(), flags=re.S))
+            PAGE.write_text(re.sub(place, f"\n{text}\n", PAGE.read_text(), count=1, flags=re.S))
 
 
 if __name__ == "__main__":
