@@ -10,9 +10,10 @@
 
 #define CS_PEM_TRUST_MAX 64
 
-/* Maps a file for reading. Pipes and "-" are first copied to a file in $TMPDIR. If the file
- * shrinks meanwhile, reading it raises SIGBUS. */
-int cs_content_map(struct cs_content *content, const char *path, struct cs_error *error);
+/* Maps a file for reading. Pipes and "-" are first copied to a file in $TMPDIR, and refused past
+ * `copy_max` bytes. If the file shrinks meanwhile, reading it raises SIGBUS. */
+int cs_content_map(struct cs_content *content, const char *path, uint64_t copy_max,
+                   struct cs_error *error);
 /* The same for a regular file that is open. */
 int cs_content_map_stream(struct cs_content *content, FILE *stream, struct cs_error *error);
 /* Gives back the pages that were read, so that a large file takes little memory. */

@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -49,23 +50,29 @@ int cs_content_map_stream(struct cs_content *content, FILE *stream, struct cs_er
     return 0;
 }
 
-static int map_copy(struct cs_content *content, FILE *in, struct cs_error *error)
+static int map_copy(struct cs_content *content, FILE *in, uint64_t limit, struct cs_error *error)
 {
     FILE *copy = cs_scratch_open(error);
     uint8_t buffer[1 << 16];
+    uint64_t size = 0;
+    int result;
 
     if (!copy)
         return -EIO;
-    while (!feof(in) && !ferror(in) && !ferror(copy))
-        fwrite(buffer, 1, fread(buffer, 1, sizeof buffer, in), copy);
-    int result = ferror(in) || ferror(copy) || fflush(copy)
-                     ? system_failure(error)
-                     : cs_content_map_stream(content, copy, error);
+    while (!feof(in) && !ferror(in) && !ferror(copy) && size <= limit)
+        size += fwrite(buffer, 1, fread(buffer, 1, sizeof buffer, in), copy);
+    if (size > limit)
+        result = cs_fail(error, EFBIG, "larger than the limit of %" PRIu64 " MiB", limit >> 20);
+    else if (ferror(in) || ferror(copy) || fflush(copy))
+        result = system_failure(error);
+    else
+        result = cs_content_map_stream(content, copy, error);
     fclose(copy);
     return result;
 }
 
-int cs_content_map(struct cs_content *content, const char *path, struct cs_error *error)
+int cs_content_map(struct cs_content *content, const char *path, uint64_t copy_max,
+                   struct cs_error *error)
 {
     bool is_stdin = strcmp(path, "-") == 0;
     FILE *in = is_stdin ? stdin : fopen(path, "re");
@@ -78,7 +85,7 @@ int cs_content_map(struct cs_content *content, const char *path, struct cs_error
     else if (!is_stdin && S_ISREG(status.st_mode) && status.st_size) /* those in /proc claim 0 */
         result = cs_content_map_stream(content, in, error);
     else
-        result = map_copy(content, in, error);
+        result = map_copy(content, in, copy_max, error);
     if (in && !is_stdin)
         fclose(in);
     if (result)

@@ -36,6 +36,7 @@ enum cs_mtss_result {
 struct cs_shift {
     uint32_t first;
     int64_t by;
+    bool overlaps; /* only while searching: removed blocks are read in place all the same */
 };
 
 struct cs_mtss_range {

@@ -22,12 +22,23 @@ static void through_window(void *context, uint64_t place, struct cs_span block)
         window->visit(window->context, (uint64_t)index, block);
 }
 
+int64_t cs_scan_lost(const struct cs_scan *scan)
+{
+    struct cs_split split = scan->mtss->header.split;
+    int64_t size = split.kind == CS_SPLIT_FIXED ? split.detail : 1;
+
+    return scan->shift.by < 0 ? (-scan->shift.by - 1) / size + 1 : 0;
+}
+
 uint64_t cs_scan_blocks(const struct cs_scan *scan, cs_block_fn *visit, void *context)
 {
     const struct cs_mtss_header *header = &scan->mtss->header;
     struct cs_shift shift = scan->shift;
     struct cs_content rest = *scan->content;
-    struct window window = {0, shift.by ? shift.first : header->shape.blocks, 0, visit, context};
+    /* Removed blocks have no place, or one of two equal neighbours would stand for both. */
+    int64_t lost = cs_scan_lost(scan);
+    int64_t in_place = shift.by ? shift.first - (shift.overlaps ? 0 : lost) : header->shape.blocks;
+    struct window window = {0, in_place, 0, visit, context};
     uint64_t found = cs_split_run(header->split, &rest, through_window, &window);
 
     if (!shift.by)
@@ -35,8 +46,7 @@ uint64_t cs_scan_blocks(const struct cs_scan *scan, cs_block_fn *visit, void *co
     window = (struct window){shift.first, header->shape.blocks, shift.by, visit, context};
     if (header->split.kind == CS_SPLIT_FIXED) {
         /* Start at the first boundary of the shifted blocks that lies in the file. */
-        int64_t size = header->split.detail, lost = shift.by < 0 ? (-shift.by - 1) / size + 1 : 0;
-        size_t start = (size_t)(shift.by + lost * size);
+        size_t start = (size_t)(shift.by + lost * header->split.detail);
         if (start >= rest.size)
             return found;
         rest.data += start;

@@ -5,7 +5,7 @@
 #include "mtss/mtss.h"
 #include "scheme/error.h"
 
-#define CS_NO_SHIFT ((struct cs_shift){0, 0})
+#define CS_NO_SHIFT ((struct cs_shift){0})
 #define cs_no_memory(error) cs_fail(error, ENOMEM, "out of memory")
 
 struct cs_scan {
@@ -14,6 +14,9 @@ struct cs_scan {
     const struct cs_family *family;
     struct cs_shift shift;
 };
+
+/* How many signed blocks before shift.first have lost their place, wholly or in part. */
+int64_t cs_scan_lost(const struct cs_scan *scan);
 
 /* Visits in order each signed block that has a place in the file. Without a shift, returns the
  * number of blocks in the file. */

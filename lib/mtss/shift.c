@@ -24,6 +24,14 @@ static void keep_hash(void *context, uint32_t index, struct cs_span block,
     memcpy((uint8_t *)context + (size_t)index * CS_HASH_SIZE, hash, CS_HASH_SIZE);
 }
 
+/* Where content repeats, such a block says nothing about the place. */
+static bool reads_alike(const struct hunt *hunt, uint32_t index)
+{
+    size_t at = (size_t)index * CS_HASH_SIZE;
+
+    return memcmp(hunt->in_place + at, hunt->moved + at, CS_HASH_SIZE) == 0;
+}
+
 static void narrow(struct hunt *hunt, uint32_t row, const struct cs_row *list)
 {
     const struct cs_member *members = list->members;
@@ -44,7 +52,10 @@ static void narrow(struct hunt *hunt, uint32_t row, const struct cs_row *list)
         if (cs_row_matches(hash, hunt->scan->mtss, row)) {
             if (cut < list->count)
                 hunt->high = CS_MIN(hunt->high, members[cut].index);
-            hunt->low = CS_MAX(hunt->low, after_previous);
+            while (cut && reads_alike(hunt, members[cut - 1].index))
+                cut--;
+            if (cut)
+                hunt->low = CS_MAX(hunt->low, members[cut - 1].index + 1);
             return;
         }
         if (after_previous <= hunt->low)

@@ -17,6 +17,8 @@
 #define CS_MTSS_HEADER_MAX (83 + CS_MTSS_NAME_MAX)
 #define CS_MTSS_MESSAGE_SIZE (1 + CS_HASH_SIZE)
 #define CS_MTSS_SCHEME_PEM 0x80
+/* Bounds a .csig file: no family has more than CS_FIELD_MAX^2 rows, which take 2 MiB. */
+#define CS_MTSS_FILE_MAX (CS_PARITY_MAX + (3 << 20))
 
 struct cs_mtss_header {
     uint8_t scheme, key_id[CS_KEY_ID_SIZE];

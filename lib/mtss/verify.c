@@ -55,6 +55,43 @@ static bool find_suspects(struct cs_mtss_findings *findings, const struct cs_sca
     return true;
 }
 
+/* Takes the shift that starts at `first`, if it leaves fewer suspects. */
+static bool try_shift(struct cs_mtss_findings *findings, struct cs_scan scan, int64_t first)
+{
+    scan.shift.first = (uint32_t)CS_MIN(first, scan.family->shape.blocks);
+    struct cs_mtss_findings other = {
+        .found = findings->found, .shifted = true, .placed = true, .shift = scan.shift};
+
+    if (!find_suspects(&other, &scan))
+        return false;
+    if (other.suspects < findings->suspects)
+        *findings = other;
+    return true;
+}
+
+/* Where content repeats, the search may end beside the removed blocks. Those that then match
+ * nothing show where else the shift could start. */
+static bool try_nearby(struct cs_mtss_findings *findings, struct cs_scan scan)
+{
+    int64_t lost = cs_scan_lost(&scan), first = scan.shift.first;
+    struct cs_mtss_findings hints = {0};
+    struct cs_scan loose = scan;
+
+    if (!lost || lost > scan.family->shape.locate || findings->suspects <= lost)
+        return true;
+    loose.shift.overlaps = true;
+    bool good = find_suspects(&hints, &loose);
+    if (hints.result != CS_MTSS_LOCATED)
+        return good;
+    int64_t fewest = CS_MAX(lost, hints.suspects);
+    for (uint32_t i = hints.range_count; good && findings->suspects > fewest && i--;)
+        if (hints.ranges[i].first + lost < first)
+            good = try_shift(findings, scan, hints.ranges[i].first + lost);
+    for (int64_t step = 1; good && findings->suspects > fewest && step <= lost; step++)
+        good = try_shift(findings, scan, first + step);
+    return good;
+}
+
 /* If the file grew or shrank, sees whether a shift explains it with fewer suspects. */
 static bool allow_for_shift(struct cs_mtss_findings *findings, struct cs_scan scan)
 {
@@ -70,13 +107,7 @@ static bool allow_for_shift(struct cs_mtss_findings *findings, struct cs_scan sc
     findings->shift = scan.shift;
     if (!cs_shift_find(&scan.shift.first, &scan))
         return true;
-    struct cs_mtss_findings other = {
-        .found = findings->found, .shifted = true, .placed = true, .shift = scan.shift};
-    if (!find_suspects(&other, &scan))
-        return false;
-    if (other.suspects < findings->suspects)
-        *findings = other;
-    return true;
+    return try_shift(findings, scan, scan.shift.first) && try_nearby(findings, scan);
 }
 
 int cs_mtss_verify(struct cs_mtss_findings *findings, const struct cs_mtss *mtss,

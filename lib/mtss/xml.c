@@ -71,16 +71,31 @@ static int parse(struct reader *reader, struct cs_error *error)
     return -EINVAL;
 }
 
+/* Past a fault, cuts at what looks like a start tag, so that the fault spoils only its block. */
+static void guess_tags(struct reader *reader)
+{
+    const uint8_t *data = reader->cutter->content->data;
+    size_t size = reader->cutter->content->size;
+    uint16_t first = size >= 2 ? cs_get16(data) : 0;
+    bool big_endian = first == 0xfeff || first == '<';
+    size_t width = big_endian || first == 0xfffe || first == '<' << 8 ? 2 : 1; /* UTF-16 */
+
+    for (size_t at = reader->last_tag + reader->last_tag % width; at + 2 * width <= size;
+         at += width) {
+        const uint8_t *low = data + at + big_endian, *high = data + at + !big_endian;
+        bool other_markup = strchr("/!?", low[width]) && (width == 1 || !high[2]);
+        if (*low == '<' && (width == 1 || !*high) && !other_markup)
+            cut_at_tag(reader, at);
+    }
+}
+
 int cs_cut_xml(struct cs_cutter *cutter, struct cs_error *error)
 {
-    const struct cs_content *content = cutter->content;
     struct reader reader = {.parser = XML_ParserCreate(NULL), .cutter = cutter};
     int result = reader.parser ? parse(&reader, error) : cs_fail(error, ENOMEM, "out of memory");
 
     XML_ParserFree(reader.parser);
-    /* Past a fault, cut at what looks like a start tag, so that the fault spoils only its block. */
-    for (size_t at = reader.last_tag; result && cutter->visit && at + 1 < content->size; at++)
-        if (content->data[at] == '<' && !strchr("/!?", content->data[at + 1]))
-            cut_at_tag(&reader, at);
+    if (result && cutter->visit)
+        guess_tags(&reader);
     return result;
 }

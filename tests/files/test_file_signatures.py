@@ -126,6 +126,33 @@ def test_a_fixed_block_may_change_its_length(desk, by):
     assert desk.repair(data[:-40] + bytes(40 + by))["modified"] == [501]
 
 
+@pytest.mark.parametrize("count", [12, 2000])
+@pytest.mark.parametrize("locate", [1, 4])
+@pytest.mark.parametrize("split", ["lines", 5])
+def test_a_removed_block_is_missed_beside_its_twin(desk, count, locate, split):
+    rows = [b"%04d\n" % number for number in range(count)]
+    desk.sign(b"".join(rows[:7] + rows[6:]), "--repair", "--locate", locate, "--split", split)
+    report = desk.repair(b"".join(rows))
+    assert report["modified"] in ([7], [8])
+    assert report["vouched"] == count
+
+
+@pytest.mark.parametrize("locate", [1, 2, 4])
+def test_shifts_are_placed_among_repeated_lines(desk, locate):
+    chance = random.Random(locate)
+    rows = chance.choices([b"on\n", b"off\n"], [4, 1], k=400)
+    desk.sign(b"".join(rows), "--repair", "--locate", locate)
+    for at in chance.sample(range(390), 12):
+        count = chance.randint(1, locate)
+        assert len(desk.repair(b"".join(rows[:at] + rows[at + count :]))["modified"]) == count
+        assert desk.repair(b"".join([*rows[:at], b"new\n", *rows[at:]]))["modified"] == []
+
+
+def test_a_cut_in_a_run_of_equal_bytes_is_a_change(desk):
+    desk.sign(bytes(50_000), "--repair")
+    assert desk.repair(bytes(49_990))["modified"] == [13]
+
+
 def test_dropped_and_extra_blocks_fail(desk):
     rows = lines(900)
     desk.sign(b"".join(rows), "--repair")
@@ -150,6 +177,13 @@ def test_every_byte_of_a_signature_counts(desk):
     os.truncate(path, 1 << 36)
     assert "damaged" in desk.run("verify", "-t", "k.pub", "f", status=2).stderr
     path.unlink()
+
+
+def test_a_signature_from_a_pipe_has_a_limit(desk):
+    desk.sign(b"a")
+    with subprocess.Popen(["head", "-c", "260M", "/dev/zero"], stdout=subprocess.PIPE) as source:
+        result = desk.run("verify", "-t", "k.pub", "-s", "-", "f", stdin=source.stdout, status=2)
+    assert "259 MiB" in result.stderr
 
 
 @pytest.mark.parametrize(
@@ -181,6 +215,14 @@ def test_malformed_xml(desk):
     assert "4096" in desk.sign(b"<a>" * 4097 + b"</a>" * 4097, "--split", "xml", status=2).stderr
     desk.sign(good, "--repair")
     assert desk.repair(bad)["modified"] == [2]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16le", "utf-16be"])
+@pytest.mark.parametrize("mark", ["\ufeff", ""], ids=["marked", "bare"])
+def test_a_fault_in_utf16_xml_spoils_one_element(desk, encoding, mark):
+    good = mark + "<a>\n" + "<b>\u013c\u3c00</b><!-- -->\n" * 300 + "</a>"
+    desk.sign(good.encode(encoding), "--repair", "--split", "xml")
+    assert desk.repair(good.replace("</b>", "</c>", 1).encode(encoding))["modified"] == [2]
 
 
 def test_the_search_finds_only_tiny_blocks(desk):
@@ -259,6 +301,24 @@ def test_our_keys(desk, scheme):
     desk.castsign("keygen", "--scheme", scheme, "s", cwd=desk.folder)
     desk.key, desk.trust = "s.key", "s.pub"
     assert_key_works(desk)
+
+
+@pytest.mark.parametrize("fault", ["expired", "revoked"])
+def test_a_key_that_is_no_longer_good(desk, fault):
+    dates = ["--not-after", "2001-01-01"] if fault == "expired" else []
+    desk.castsign("keygen", *dates, "s", cwd=desk.folder)
+    desk.key, desk.trust = "s.key", "trusted"
+    (desk.folder / "trusted").mkdir()
+    for name in ("k.pub", "s.pub"):
+        os.link(desk.folder / name, desk.folder / "trusted" / name)
+    desk.sign(b"a\n")
+    desk.run("prove", "--block", 1, "f", "-o", "p")
+    if fault == "revoked":
+        desk.ask("verify", "f", status=0)
+        desk.castsign("key", "revoke", "--trust", "trusted", "s.pub", cwd=desk.folder)
+    for words in (["verify", "f"], ["repair", "f", "-o", "out"], ["check", "p", "-o", "out"]):
+        assert desk.ask(*words, status=1)["result"] == "unknown_key"
+    assert not (desk.folder / "out").exists()
 
 
 def make_pem(desk, algorithm):

@@ -101,7 +101,7 @@ static int start(struct cli_file *job, const struct cli_file_command *command, i
     if (command->needs_trust && !job->trust.own)
         return cli_fail("give the signer's public key with --trust");
     job->path = argv[optind];
-    if (cs_content_map(&job->content, job->path, &error))
+    if (cs_content_map(&job->content, job->path, UINT64_MAX, &error))
         return cli_fail("%s", error.text);
     cli_file_watch(&job->content);
     job->report = json_pack("{sn}", "result");
@@ -155,7 +155,7 @@ int cli_file_read_signature(struct cli_file *job)
 
     if (cli_file_name_signature(job))
         return CLI_USAGE;
-    if (cs_content_map(&job->signature, job->signature_path, &error))
+    if (cs_content_map(&job->signature, job->signature_path, CS_MTSS_FILE_MAX, &error))
         return cli_fail("%s", error.text);
     if (cs_mtss_parse(&job->mtss, (struct cs_span){job->signature.data, job->signature.size},
                       &error))
