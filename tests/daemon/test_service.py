@@ -224,9 +224,10 @@ def test_what_an_exhausted_key_lets_out_is_not_counted_as_signed(lab, castsign):
     daemon = lab.daemon(sender, sign(lab.folder / "tiny"), metrics="yes")
     source = sender.source()
 
+    # By the log: a status taken while the failing block is open would count it as signed.
     def exhausted():
         source.send([b"one more"])
-        return daemon.status()["totals"]["unsigned"]
+        return "exhausted" in daemon.log
 
     wait_for(exhausted, "the key's end")
     source.send(numbered(300))
