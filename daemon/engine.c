@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 
-#include "host/keyfile.h"
+#include "host/key/keyfile.h"
 #include "host/report.h"
 #include "host/state.h"
 #include "log.h"

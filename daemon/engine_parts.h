@@ -3,7 +3,7 @@
 #define CS_DAEMON_ENGINE_PARTS_H
 
 #include "engine.h"
-#include "host/oracle_client.h"
+#include "host/oracle/client.h"
 
 /* A rule's oracle keys, with their paths resolved. */
 struct oracle_setting {

@@ -8,8 +8,8 @@
 #include "dispatch.h"
 #include "engine.h"
 #include "handover.h"
-#include "host/audit.h"
-#include "host/oracle_client.h"
+#include "host/log/audit.h"
+#include "host/oracle/client.h"
 #include "host/text.h"
 #include "log.h"
 

@@ -10,7 +10,7 @@
 
 #include "control.h"
 #include "core/bytes.h"
-#include "host/keyfile.h"
+#include "host/key/keyfile.h"
 #include "log.h"
 #include "paths.h"
 #include "scheme/error.h"

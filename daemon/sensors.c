@@ -1,5 +1,5 @@
 /* [sensors] rules. Readings are few, so their gateways run on the main thread. */
-#include "host/sensors.h"
+#include "host/sensor/gateway.h"
 
 #include <poll.h>
 #include <stdlib.h>

@@ -19,7 +19,7 @@
 #include "core/bytes.h"
 #include "engine.h"
 #include "handover.h"
-#include "host/audit.h"
+#include "host/log/audit.h"
 #include "host/report.h"
 #include "log.h"
 #include "paths.h"

@@ -8,7 +8,7 @@
 #include <castsign/files.h>
 
 #include "engine.h"
-#include "host/audit.h"
+#include "host/log/audit.h"
 #include "host/text.h"
 #include "log.h"
 #include "scheme/error.h"

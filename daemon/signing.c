@@ -2,7 +2,7 @@
 #include <sys/stat.h>
 
 #include "engine_parts.h"
-#include "host/keyfile.h"
+#include "host/key/keyfile.h"
 #include "host/state.h"
 #include "host/text.h"
 #include "log.h"

@@ -6,10 +6,10 @@
 #include <castsign/files.h>
 
 #include "engine.h"
-#include "host/audit.h"
-#include "host/oracle_client.h"
+#include "host/log/audit.h"
+#include "host/oracle/client.h"
 #include "host/report.h"
-#include "host/sensors.h"
+#include "host/sensor/gateway.h"
 #include "host/text.h"
 #include "log.h"
 #include "scheme/key.h"

@@ -20,8 +20,8 @@
 
 #include <castsign/signer.h>
 
-#include "host/fields.h"
 #include "host/file.h"
+#include "host/key/fields.h"
 #include "host/text.h"
 #include "scheme/error.h"
 #include "scheme/key.h"

@@ -5,7 +5,7 @@
 
 #include "core/sensor/packet.h"
 #include "core/sensor/serial.h"
-#include "host/keyfile.h"
+#include "host/key/keyfile.h"
 #include "scheme/hases/fleet.h"
 
 enum {

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "host/image.h"
+#include "host/fleet/image.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "host/file.h"
-#include "host/keyfile.h"
+#include "host/key/keyfile.h"
 
 static char folder[] = "/tmp/castsign-keyfile-XXXXXX";
 

@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 #include "hases_support.h"
-#include "host/keyfile.h"
-#include "host/lease.h"
+#include "host/key/keyfile.h"
+#include "host/key/lease.h"
 
 #define PATH "d.key"
 

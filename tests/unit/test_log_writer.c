@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "host/audit.h"
 #include "host/file.h"
-#include "host/keyfile.h"
+#include "host/key/keyfile.h"
+#include "host/log/audit.h"
 #include "host/log/check.h"
 #include "host/log/writer.h"
 #include "support.h"

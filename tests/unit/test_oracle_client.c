@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "hases_support.h"
+#include "host/oracle/client.h"
 #include "host/oracle/protocol.h"
-#include "host/oracle_client.h"
 
 #define PATH "oracle.sock"
 

@@ -12,7 +12,7 @@
 
 #include <castsign/files.h>
 
-#include "host/keyfile.h"
+#include "host/key/keyfile.h"
 #include "host/text.h"
 
 enum {

@@ -6,7 +6,7 @@
 #include <jansson.h>
 
 #include "cli.h"
-#include "host/filesig.h"
+#include "host/filesig/filesig.h"
 
 enum {
     CLI_FILE_JSON = 256,

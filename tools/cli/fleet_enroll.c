@@ -7,7 +7,7 @@
 
 #include "fleet.h"
 #include "host/file.h"
-#include "host/keyfile.h"
+#include "host/key/keyfile.h"
 #include "host/text.h"
 #include "scheme/error.h"
 #include "scheme/hases/device.h"

@@ -1,5 +1,5 @@
 #include "fleet.h"
-#include "host/keyfile.h"
+#include "host/key/keyfile.h"
 
 static const char usage[] =
     "usage: castsign fleet revoke --master NAME.master DEVICE...\n\n"

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "host/fields.h"
+#include "host/key/fields.h"
 #include "host/report.h"
 #include "host/text.h"
 #include "keys.h"

@@ -3,7 +3,7 @@
 #define CS_CLI_KEYS_H
 
 #include "cli.h"
-#include "host/keyfile.h"
+#include "host/key/keyfile.h"
 
 enum {
     CLI_NAME = 512,

@@ -2,7 +2,7 @@
 #ifndef CS_CLI_RECV_H
 #define CS_CLI_RECV_H
 
-#include "host/sensors.h"
+#include "host/sensor/gateway.h"
 #include "host/state.h"
 #include "listener.h"
 #include "verifying.h"

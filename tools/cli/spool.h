@@ -5,7 +5,7 @@
 #ifndef CS_CLI_SPOOL_H
 #define CS_CLI_SPOOL_H
 
-#include "host/capture.h"
+#include "host/capture/capture.h"
 
 struct cli_spool;
 

@@ -1,6 +1,6 @@
 #include "verifying.h"
 
-#include "host/keyfile.h"
+#include "host/key/keyfile.h"
 #include "host/report.h"
 
 enum {

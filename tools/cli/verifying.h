@@ -7,7 +7,7 @@
 #include <castsign/verifier.h>
 
 #include "cli.h"
-#include "host/oracle_client.h"
+#include "host/oracle/client.h"
 
 #define CLI_COMMITMENTS_MAX 256
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "host/fields.h"
+#include "host/key/fields.h"
 #include "host/log/check.h"
 #include "host/text.h"
 #include "scheme/error.h"

@@ -3,7 +3,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "host/keyfile.h"
+#include "host/key/keyfile.h"
 #include "host/oracle/requests.h"
 #include "scheme/error.h"
 

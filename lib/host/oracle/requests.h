@@ -4,9 +4,9 @@
 
 #include <sys/queue.h>
 
+#include "host/oracle/client.h"
 #include "host/oracle/export.h"
 #include "host/oracle/remote.h"
-#include "host/oracle_client.h"
 
 #define CS_REQUESTS_MAX 16384
 #define CS_AT_ONCE 1 /* a steady time that is long past */

@@ -1,4 +1,4 @@
-#include "host/sensor_port.h"
+#include "host/sensor/port.h"
 
 #include <fcntl.h>
 #include <linux/sock_diag.h>

@@ -1,4 +1,4 @@
-#include "host/fields.h"
+#include "host/key/fields.h"
 
 #include <ctype.h>
 #include <sodium.h>

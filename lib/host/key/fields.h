@@ -1,6 +1,6 @@
 /* The syntax that key and revocation files share: "castsign KIND 1", then "field: value" lines. */
-#ifndef CS_HOST_FIELDS_H
-#define CS_HOST_FIELDS_H
+#ifndef CS_HOST_KEY_FIELDS_H
+#define CS_HOST_KEY_FIELDS_H
 
 #include <castsign/base.h>
 

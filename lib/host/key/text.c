@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "host/fields.h"
-#include "host/keyfile.h"
+#include "host/key/fields.h"
+#include "host/key/keyfile.h"
 #include "host/text.h"
 #include "scheme/error.h"
 

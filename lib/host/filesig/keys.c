@@ -1,4 +1,4 @@
-#include "host/filesig.h"
+#include "host/filesig/filesig.h"
 
 #include <sys/stat.h>
 

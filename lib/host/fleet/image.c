@@ -1,4 +1,4 @@
-#include "host/image.h"
+#include "host/fleet/image.h"
 
 #include <endian.h>
 #include <sodium.h>

@@ -1,6 +1,6 @@
 /* The key file of a stateful key, which is that key's only state. */
-#ifndef CS_HOST_LEASE_H
-#define CS_HOST_LEASE_H
+#ifndef CS_HOST_KEY_LEASE_H
+#define CS_HOST_KEY_LEASE_H
 
 #include "scheme/hases/device.h"
 

@@ -1,8 +1,8 @@
 /* Key files, and the revocations in a trust folder. docs/keys.md is the specification.
  *
  * cs_key_load_secret, cs_key_load_public and cs_trust_load are in <castsign/files.h>. */
-#ifndef CS_HOST_KEYFILE_H
-#define CS_HOST_KEYFILE_H
+#ifndef CS_HOST_KEY_KEYFILE_H
+#define CS_HOST_KEY_KEYFILE_H
 
 #include <castsign/files.h>
 

@@ -1,4 +1,4 @@
-#include "host/sensor_output.h"
+#include "host/sensor/output.h"
 
 #include <errno.h>
 #include <sodium.h>

@@ -1,4 +1,4 @@
-#include "host/audit.h"
+#include "host/log/audit.h"
 
 #include <inttypes.h>
 #include <pthread.h>

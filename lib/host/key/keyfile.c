@@ -1,11 +1,11 @@
-#include "host/keyfile.h"
+#include "host/key/keyfile.h"
 
 #include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "host/file.h"
-#include "host/lease.h"
+#include "host/key/lease.h"
 #include "scheme/error.h"
 
 struct cs_key *cs_keyfile_load(const char *path, enum cs_key_part part, struct cs_error *error)

@@ -1,10 +1,10 @@
 /* What file signatures need from the system: mapped files, and keys of either kind. */
-#ifndef CS_HOST_FILESIG_H
-#define CS_HOST_FILESIG_H
+#ifndef CS_HOST_FILESIG_FILESIG_H
+#define CS_HOST_FILESIG_FILESIG_H
 
 #include <stdio.h>
 
-#include "host/pem.h"
+#include "host/key/pem.h"
 #include "mtss/mtss.h"
 #include "scheme/key.h"
 

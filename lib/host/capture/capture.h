@@ -2,8 +2,8 @@
  *
  * libpcap is not used: it refuses a pcapng file whose interfaces differ in link type or snap
  * length, and drops every block and option that is not a packet's data. */
-#ifndef CS_HOST_CAPTURE_H
-#define CS_HOST_CAPTURE_H
+#ifndef CS_HOST_CAPTURE_CAPTURE_H
+#define CS_HOST_CAPTURE_CAPTURE_H
 
 #include <stdio.h>
 

@@ -4,8 +4,8 @@
  *
  * Poll cs_sensors_fd for reading, and call cs_sensors_run when it is ready or the deadline has
  * come. A serial port that is absent, or goes away, is opened again by itself. */
-#ifndef CS_HOST_SENSORS_H
-#define CS_HOST_SENSORS_H
+#ifndef CS_HOST_SENSOR_GATEWAY_H
+#define CS_HOST_SENSOR_GATEWAY_H
 
 #include <jansson.h>
 

@@ -1,6 +1,6 @@
 /* Board images in Intel HEX, UF2 or plain binary, as one stretch of memory. */
-#ifndef CS_HOST_IMAGE_H
-#define CS_HOST_IMAGE_H
+#ifndef CS_HOST_FLEET_IMAGE_H
+#define CS_HOST_FLEET_IMAGE_H
 
 #include <stdio.h>
 

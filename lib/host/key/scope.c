@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "host/keyfile.h"
+#include "host/key/keyfile.h"
 #include "host/text.h"
 #include "scheme/error.h"
 

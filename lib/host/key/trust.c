@@ -9,9 +9,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "host/fields.h"
 #include "host/file.h"
-#include "host/keyfile.h"
+#include "host/key/fields.h"
+#include "host/key/keyfile.h"
 #include "host/text.h"
 #include "scheme/error.h"
 

@@ -7,7 +7,7 @@
 #include <castsign/report.h>
 
 #include "core/sensor/packet.h"
-#include "host/sensor_port.h"
+#include "host/sensor/port.h"
 
 struct cs_sensor_output {
     struct cs_port port;

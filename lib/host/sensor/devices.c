@@ -1,9 +1,9 @@
-#include "host/sensor_devices.h"
+#include "host/sensor/devices.h"
 
 #include <search.h>
 #include <stdlib.h>
 
-#include "host/sensors.h"
+#include "host/sensor/gateway.h"
 #include "host/text.h"
 #include "scheme/scheme.h"
 

@@ -1,5 +1,5 @@
-#include "host/capture.h"
-#include "host/capture_format.h"
+#include "host/capture/capture.h"
+#include "host/capture/format.h"
 
 void cs_record_set_time(struct cs_record *record, uint64_t utc)
 {

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "host/filesig.h"
+#include "host/filesig/filesig.h"
 #include "scheme/error.h"
 
 static int system_failure(struct cs_error *error)

@@ -1,4 +1,4 @@
-#include "host/sensors.h"
+#include "host/sensor/gateway.h"
 
 #include <fnmatch.h>
 #include <stdarg.h>
@@ -9,10 +9,10 @@
 #include <castsign/files.h>
 
 #include "core/sensor/serial.h"
-#include "host/oracle_client.h"
+#include "host/oracle/client.h"
 #include "host/report.h"
-#include "host/sensor_devices.h"
-#include "host/sensor_output.h"
+#include "host/sensor/devices.h"
+#include "host/sensor/output.h"
 #include "scheme/error.h"
 
 #define HOLD_DEFAULT (2 * CS_SECOND)

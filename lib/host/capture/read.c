@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "host/capture.h"
-#include "host/capture_format.h"
+#include "host/capture/capture.h"
+#include "host/capture/format.h"
 #include "scheme/error.h"
 
 enum {

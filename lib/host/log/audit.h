@@ -1,7 +1,7 @@
 /* A forward-secure log for callers that must not wait: lines go through a bounded queue to a thread
  * that writes, signs and seals them. docs/audit-log.md describes the files. */
-#ifndef CS_HOST_AUDIT_H
-#define CS_HOST_AUDIT_H
+#ifndef CS_HOST_LOG_AUDIT_H
+#define CS_HOST_LOG_AUDIT_H
 
 #include <castsign/base.h>
 

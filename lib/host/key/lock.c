@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "host/file.h"
-#include "host/keyfile.h"
+#include "host/key/keyfile.h"
 #include "scheme/error.h"
 
 struct lock {

@@ -1,10 +1,10 @@
-#include "host/lease.h"
+#include "host/key/lease.h"
 
 #include <libgen.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "host/keyfile.h"
+#include "host/key/keyfile.h"
 #include "scheme/error.h"
 
 /* Stands in the key in place of the file's lock, which it wraps. */

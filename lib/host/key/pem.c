@@ -1,4 +1,4 @@
-#include "host/pem.h"
+#include "host/key/pem.h"
 
 #include <openssl/err.h>
 #include <openssl/pem.h>
@@ -6,7 +6,7 @@
 #include "core/hash.h"
 #include "core/tags.h"
 #include "host/file.h"
-#include "host/keyfile.h"
+#include "host/key/keyfile.h"
 #include "scheme/error.h"
 
 static const char *reason(void)

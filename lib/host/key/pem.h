@@ -1,6 +1,6 @@
 /* Keys in PEM files, of any type that OpenSSL can sign with. */
-#ifndef CS_HOST_PEM_H
-#define CS_HOST_PEM_H
+#ifndef CS_HOST_KEY_PEM_H
+#define CS_HOST_KEY_PEM_H
 
 #include <openssl/evp.h>
 
