@@ -58,7 +58,7 @@ int cs_mtss_verify(struct cs_mtss_findings *findings, const struct cs_mtss *mtss
                    const struct cs_content *content, struct cs_error *error);
 
 /* Gives `emit` the original's blocks in order, for findings that are not "too many". The caller
- * verifies what it gets. -ENOENT if there is no parity and the search fails. */
+ * verifies what it gets. -ENOENT if there is no sound parity and the search fails. */
 int cs_mtss_repair(const struct cs_mtss *mtss, const struct cs_content *content,
                    const struct cs_mtss_findings *findings, cs_block_fn *emit, void *context,
                    struct cs_error *error);

@@ -68,14 +68,14 @@ static uint32_t private_row(const struct repair *repair, uint32_t index)
 
 static int search(struct repair *repair, struct cs_error *error)
 {
+    const char *why = repair->scan.mtss->parity_damaged ? "the parity is damaged"
+                                                        : "it was signed without parity";
     uint64_t budget = SEARCH_BUDGET;
 
     cs_scan_blocks(&repair->scan, subtract, repair);
     if (repair->lost_bytes > (uint64_t)repair->count * CS_SEARCH_BLOCK_MAX)
-        return cs_fail(
-            error, ENOENT,
-            "it was signed without parity, and a search finds only blocks of up to %d bytes",
-            CS_SEARCH_BLOCK_MAX);
+        return cs_fail(error, ENOENT, "%s, and a search finds only blocks of up to %d bytes", why,
+                       CS_SEARCH_BLOCK_MAX);
     for (uint32_t i = 0; i < repair->count; i++) {
         uint32_t index = repair->indices[i];
         uint64_t longest = CS_MIN(repair->lost_bytes, repair->scan.mtss->header.longest_block);
@@ -84,9 +84,7 @@ static int search(struct repair *repair, struct cs_error *error)
         if (size < 0)
             return cs_no_memory(error);
         if (!size)
-            return cs_fail(error, ENOENT,
-                           "it was signed without parity, and the search gave up on block %u",
-                           index + 1);
+            return cs_fail(error, ENOENT, "%s, and the search gave up on block %u", why, index + 1);
         repair->originals[i] = (struct cs_span){repair->guesses[i], (size_t)size};
         repair->lost_bytes -= (uint64_t)size;
     }
@@ -130,7 +128,7 @@ int cs_mtss_repair(const struct cs_mtss *mtss, const struct cs_content *content,
         for (uint32_t index = findings->ranges[i].first; index <= findings->ranges[i].last; index++)
             repair.indices[repair.count++] = index;
     if (!result && repair.count)
-        result = (mtss->header.has_parity ? decode : search)(&repair, error);
+        result = (mtss->parity.size ? decode : search)(&repair, error);
     if (!result) {
         cs_scan_blocks(&repair.scan, emit_block, &repair);
         emit_originals(&repair, UINT64_MAX);

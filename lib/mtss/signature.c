@@ -100,10 +100,9 @@ int cs_mtss_parse(struct cs_mtss *mtss, struct cs_span file, struct cs_error *er
     if (in.left != cs_mtss_parity_size(&mtss->header))
         return cs_fail(error, EINVAL, "the signature is damaged: it has %zu bytes, not %zu",
                        file.size, file.size - in.left + (size_t)cs_mtss_parity_size(&mtss->header));
-    mtss->parity = (struct cs_span){in.at, in.left};
     cs_hash_tagged(hash, CS_TAG_FILE_PARITY, in.at, in.left);
-    if (memcmp(hash, mtss->parity_hash, sizeof hash) != 0)
-        return cs_fail(error, EINVAL, "the signature is damaged: its parity does not match");
+    mtss->parity_damaged = memcmp(hash, mtss->parity_hash, sizeof hash) != 0;
+    mtss->parity = (struct cs_span){in.at, mtss->parity_damaged ? 0 : in.left};
     return 0;
 }
 

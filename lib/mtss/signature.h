@@ -37,13 +37,15 @@ struct cs_mtss {
     uint8_t header_hash[CS_HASH_SIZE];
     const uint8_t *digest, *parity_hash, *row_hashes;
     struct cs_span body, signature, parity;
+    bool parity_damaged; /* it does not match its hash, so `parity` is empty */
 };
 
 /* Returns the size. */
 size_t cs_mtss_header_write(uint8_t out[CS_MTSS_HEADER_MAX], const struct cs_mtss_header *header);
 uint64_t cs_mtss_parity_size(const struct cs_mtss_header *header);
 
-/* These allocate nothing. Their caller must check `signature` before it relies on any field. */
+/* These allocate nothing. Their caller must check `signature` before it relies on any field. Damage
+ * within the parity is no failure, since the rest stands without it. */
 int cs_mtss_parse(struct cs_mtss *mtss, struct cs_span file, struct cs_error *error);
 /* Reads up to the parity, which a proof leaves out. */
 int cs_mtss_take(struct cs_mtss *mtss, struct cs_cursor *in, struct cs_error *error);

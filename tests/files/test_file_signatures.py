@@ -179,6 +179,35 @@ def test_every_byte_of_a_signature_counts(desk):
     path.unlink()
 
 
+def test_rot_in_the_parity_spoils_only_repair_by_parity(desk):
+    rows = [*lines(300), b"7\n"]
+    desk.sign(b"".join(rows), "--repair")
+    assert desk.verify(desk.original)["parity_damaged"] is False
+    path, out = desk.folder / "f.csig", desk.folder / "out"
+    good = path.read_bytes()
+    path.write_bytes(good[:-1] + bytes([good[-1] ^ 1]))
+
+    report = desk.ask("verify", "f", status=1)
+    assert (report["result"], report["vouched"]) == ("bad_parity", 301)
+    for words, status in ("verify -t k.pub f", 1), ("prove --block 1 f -o p", 0):
+        assert "f.csig: its parity is damaged" in desk.run(*words.split(), status=status).stderr
+    desk.ask("check", "p", status=0)
+
+    report = desk.repair(b"".join([b"other\n", *rows[1:]]), works=False)
+    assert (report["result"], report["modified"], report["parity_damaged"]) == (
+        "located",
+        [1],
+        True,
+    )
+    said = desk.run("repair", "-t", "k.pub", "f", "-o", "out", status=1).stderr
+    assert "cannot repair: the parity is damaged" in said
+    for needs_no_parity in [*rows[:-1], b"8\n"], [b"new\n", *rows]:
+        desk.verify(b"".join(needs_no_parity))
+        assert desk.ask("repair", "f", "-o", "out", status=1)["result"] == "bad_parity"
+        assert out.read_bytes() == desk.original
+        out.unlink()
+
+
 def test_a_signature_from_a_pipe_has_a_limit(desk):
     desk.sign(b"a")
     with subprocess.Popen(["head", "-c", "260M", "/dev/zero"], stdout=subprocess.PIPE) as source:

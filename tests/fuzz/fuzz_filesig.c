@@ -24,7 +24,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct cs_error error;
 
     if (!cs_mtss_parse(&mtss, input, &error) && mtss.header.shape.blocks <= BLOCKS_MAX) {
-        if (!cs_mtss_verify(&findings, &mtss, &content, &error) && mtss.header.has_parity)
+        if (!cs_mtss_verify(&findings, &mtss, &content, &error) && mtss.parity.size)
             cs_mtss_repair(&mtss, &content, &findings, ignore, NULL, &error);
         cs_mtss_prove(&made, &mtss, &content, 0, 2, &error);
         free(made.data);

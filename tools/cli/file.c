@@ -163,6 +163,13 @@ int cli_file_read_signature(struct cli_file *job)
     return CLI_OK;
 }
 
+void cli_file_warn_of_parity(const struct cli_file *job)
+{
+    if (job->mtss.parity_damaged)
+        cli_warn("%s: its parity is damaged, and is not used; fetch another copy, or sign again",
+                 job->signature_path);
+}
+
 void cli_file_set_result(struct cli_file *job, const char *result)
 {
     json_object_set_new(job->report, "result", json_string(result));
@@ -187,6 +194,7 @@ static int copy_signed_part(struct cli_file *job, struct cs_error *error)
     if (!result && memcmp(job->mtss.header_hash, mapped.header_hash, CS_HASH_SIZE) != 0)
         return cs_fail(error, EBADMSG, "it changed while it was being read");
     job->mtss.parity = mapped.parity;
+    job->mtss.parity_damaged = mapped.parity_damaged;
     return result;
 }
 

@@ -56,6 +56,7 @@ int cli_file_name_signature(struct cli_file *job);
 int cli_file_read_signature(struct cli_file *job);
 /* Checks job->mtss, which came from `path`, and adds what it says to the report. */
 int cli_file_authenticate(struct cli_file *job, const char *path);
+void cli_file_warn_of_parity(const struct cli_file *job);
 void cli_file_set_result(struct cli_file *job, const char *result);
 /* "line", "element", "packet" or "block". */
 const char *cli_file_unit(const struct cs_mtss_header *header);

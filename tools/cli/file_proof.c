@@ -54,6 +54,7 @@ static int prove(struct cli_file *job)
         return cli_fail("give the block's number with --block, and the proof's name with -o");
     if (cli_file_read_signature(job) || cli_file_guard_output(job, job->output))
         return CLI_USAGE;
+    cli_file_warn_of_parity(job);
     /* Nothing authenticates the block count here, so it must not set the amount of work. */
     if (job->mtss.header.shape.blocks / 2 > job->content.size + CS_LOCATE_MAX)
         return cli_fail("%s is far smaller than the file that was signed", job->path);

@@ -9,7 +9,7 @@ static const char verify_usage[] =
     "usage: castsign file verify --trust K.pub|DIR [OPTION]... FILE\n"
     "\n"
     "Checks FILE against its signature, and names the blocks that changed. Exits 0 only if FILE\n"
-    "is intact.\n"
+    "and the signature are both intact.\n"
     "\n" CLI_FILE_TRUST_USAGE CLI_FILE_SIGNATURE_USAGE
     "      --json            print the result as JSON\n";
 
@@ -35,10 +35,19 @@ static int examine(struct cs_mtss_findings *findings, struct cli_file *job)
 
     if (status || (status = cli_file_authenticate(job, job->signature_path)))
         return status;
+    cli_file_warn_of_parity(job);
+    json_object_set_new(job->report, "parity_damaged", json_boolean(job->mtss.parity_damaged));
     if (cs_mtss_verify(findings, &job->mtss, &job->content, &error))
         return cli_fail("%s: %s", job->path, error.text);
     cli_file_report(job, findings);
     return CLI_OK;
+}
+
+/* The signed bytes are at hand. Rot in the parity still fails, so that a scrub finds it in time. */
+static int conclude(struct cli_file *job, const char *result)
+{
+    cli_file_set_result(job, job->mtss.parity_damaged ? "bad_parity" : result);
+    return job->mtss.parity_damaged ? CLI_FAILED : CLI_OK;
 }
 
 static int verify(struct cli_file *job)
@@ -46,7 +55,9 @@ static int verify(struct cli_file *job)
     struct cs_mtss_findings findings = {0};
     int status = examine(&findings, job);
 
-    return status || findings.result == CS_MTSS_INTACT ? status : CLI_FAILED;
+    if (status)
+        return status;
+    return findings.result == CS_MTSS_INTACT ? conclude(job, "intact") : CLI_FAILED;
 }
 
 static void write_block(void *stream, uint64_t index, struct cs_span block)
@@ -114,8 +125,8 @@ static int repair(struct cli_file *job)
     status = restore(&restored, job, &findings, scratch);
     if (!status)
         status = publish(job, &restored);
-    if (!status && !intact)
-        cli_file_set_result(job, "repaired");
+    if (!status)
+        status = conclude(job, intact ? "intact" : "repaired");
     cs_content_unmap(&restored);
     fclose(scratch);
     return status;
