@@ -272,6 +272,33 @@ def test_inputs_are_never_written(desk):
     assert piped.stdout == "a\n"
 
 
+@pytest.mark.parametrize("command", ["repair f", "check p"])
+def test_output_never_replaces_what_is_trusted(desk, command):
+    desk.sign(b"a\n")
+    desk.run("prove", "--block", 1, "f", "-o", "p")
+    make_pem(desk, "ED25519")
+    (desk.folder / "trusted").mkdir()
+    desk.castsign("keygen", "trusted/other", cwd=desk.folder)
+    desk.castsign("key", "revoke", "--trust", "k.revoked", "0" * 32, cwd=desk.folder)
+    (desk.folder / "link").symlink_to("trusted/other.pub")
+    for victim in "k.pub", "p.pem", "trusted/other.pub", "k.revoked", "link":
+        before = (desk.folder / victim).read_bytes()
+        words = f"{command} -o {victim} -t p.pem -t k.pub -t trusted".split()
+        assert "write somewhere else" in desk.run(*words, status=2).stderr
+        assert (desk.folder / victim).read_bytes() == before
+
+
+def test_a_signature_never_replaces_its_key_or_its_file(desk):
+    make_pem(desk, "ED25519")
+    key = (desk.folder / "s.pem").read_bytes()
+    for victim in "s.pem", "f":
+        assert "also an input" in desk.sign(b"a\n", "-o", victim, status=2).stderr
+        (desk.folder / "f.csig").unlink(missing_ok=True)
+        (desk.folder / "f.csig").symlink_to(victim)
+        assert "also an input" in desk.sign(b"a\n", status=2).stderr
+    assert [(desk.folder / name).read_bytes() for name in ("s.pem", "f")] == [key, b"a\n"]
+
+
 def test_progress_shows_only_on_a_terminal(desk):
     assert not desk.sign(bytes(9 << 20)).stderr
     master, terminal = os.openpty()

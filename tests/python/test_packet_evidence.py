@@ -1,6 +1,7 @@
 """castsign evidence, on captures from both signers and on files written from docs/evidence.md."""
 
 import json
+import shutil
 import struct
 from dataclasses import replace
 
@@ -152,7 +153,7 @@ def test_what_does_not_verify_is_named_and_left_out(desk):
         (["-p", "0"], '"0"'),
         (["-p", "5-3"], '"3"'),
         (["-p", "1,,2"], "--packets"),
-        (["-p", "1", "-o", "in.pcap"], "would replace the capture"),
+        (["-p", "1", "-o", "in.pcap"], "in.pcap is also an input"),
     ],
 )
 def test_bad_choices(desk, arguments, message):
@@ -164,6 +165,20 @@ def test_payloads_never_replace_the_evidence(desk):
     data = write_evidence((desk.sign(ORDERS[:3]), [0]))
     desk.check(data, "-o", desk.file, status=2)
     assert desk.file.read_bytes() == data
+
+
+@pytest.mark.parametrize("command", ["extract -p 1 in.pcap", "check out.evidence"])
+@pytest.mark.parametrize("victim", ["key", "export", "trusted/k.pub"])
+def test_output_never_replaces_what_is_trusted(desk, wire, command, victim):
+    desk.extract(desk.sign().sent(), "-p", "1")
+    (desk.folder / "trusted").mkdir()
+    shutil.copy(wire / "hy-hases.commitments", desk.folder / "export")
+    for name in "key", "trusted/k.pub":
+        shutil.copy(desk.trust, desk.folder / name)
+    before = (desk.folder / victim).read_bytes()
+    words = f"{command} -o {victim} -t key -t trusted --commitments export".split()
+    assert "write somewhere else" in desk.run(*words, status=2).stderr
+    assert (desk.folder / victim).read_bytes() == before
 
 
 def test_no_changed_byte_and_no_cut_passes(desk):

@@ -34,6 +34,7 @@ static const enum cs_counter verdicts[] = {CS_VERIFIED, CS_FORGED, CS_UNKNOWN_KE
 
 struct job {
     struct cli_verifying verifying;
+    struct cli_guard guard;
     const char *input, *output;
     bool json;
     FILE *report;
@@ -164,7 +165,7 @@ static int parse(struct job *job, int argc, char **argv)
         else if (option == JSON)
             job->json = true;
         else
-            status = cli_verifying_take(&job->verifying, option, optarg);
+            status = cli_evidence_take(&job->verifying, &job->guard, option, optarg);
     }
     if (!status && argc - optind != 1)
         return cli_fail("evidence check takes one evidence file; see --help");
@@ -179,8 +180,9 @@ static int run(struct job *job)
     struct cs_error error;
     size_t size;
 
-    if (job->output && cs_file_is_same(job->input, job->output))
-        return cli_fail("%s: the payloads would replace the evidence", job->output);
+    if (job->output &&
+        (cli_guard_add(&job->guard, job->input) || cli_guard_check(&job->guard, job->output)))
+        return CLI_USAGE;
     job->verifying.oracle = cs_oracle_client_new(&job->verifying.oracle_options, &error);
     if (!job->verifying.oracle ||
         cs_file_read(&job->file, &size, job->input, CS_EVIDENCE_MAX, &error))
@@ -209,6 +211,7 @@ CLI_COMMAND(evidence_check)
     if (!status)
         status = run(&job);
     cli_verifying_close(&job.verifying);
+    free(job.guard.inputs);
     free(job.file);
     free(job.payloads);
     return status;

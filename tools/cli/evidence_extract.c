@@ -42,6 +42,7 @@ struct span {
 
 struct job {
     struct cli_verifying verifying;
+    struct cli_guard guard;
     struct cli_playback playback, second_reading;
     struct cs_authority authority;
     struct cs_extractor *extractor;
@@ -197,7 +198,7 @@ static int parse(struct job *job, int argc, char **argv)
         else if (option == 'm')
             status = cli_playback_match(&job->playback, optarg);
         else
-            status = cli_verifying_take(&job->verifying, option, optarg);
+            status = cli_evidence_take(&job->verifying, &job->guard, option, optarg);
     }
     if (status)
         return status;
@@ -226,8 +227,6 @@ static int settle_input(struct job *job)
 
     if (is_stdin ? isatty(STDIN_FILENO) : stat(path, &in) != 0)
         return CLI_OK; /* the playback says what is wrong */
-    if (cs_file_is_same(path, job->output))
-        return cli_fail("%s: the evidence would replace the capture", job->output);
     if (!is_stdin && !S_ISFIFO(in.st_mode))
         return CLI_OK;
     FILE *pipe = is_stdin ? stdin : fopen(path, "rb");
@@ -287,7 +286,9 @@ static int prove(struct job *job)
 
 static int run(struct job *job)
 {
-    if (cli_verifying_open(&job->verifying, on_output, job) || settle_input(job))
+    if (cli_guard_add(&job->guard, job->playback.input) ||
+        cli_guard_check(&job->guard, job->output) ||
+        cli_verifying_open(&job->verifying, on_output, job) || settle_input(job))
         return CLI_USAGE;
     job->authority = cli_evidence_authority(&job->verifying);
     job->extractor = cs_extractor_new(&job->authority);
@@ -308,6 +309,7 @@ CLI_COMMAND(evidence_extract)
     cs_reassembler_free(job.reassembler);
     cs_extractor_free(job.extractor);
     cli_verifying_close(&job.verifying);
+    free(job.guard.inputs);
     cli_playback_close(&job.playback);
     cli_playback_close(&job.second_reading);
     if (job.copy)

@@ -50,28 +50,27 @@ static int take_option(struct cli_file *job, int option, const char *value)
 
     switch (option) {
     case 't':
-        return cs_filesig_trust_load(&job->trust, value, &error) ? cli_fail("%s", error.text)
-                                                                 : CLI_OK;
+        if (cs_filesig_trust_load(&job->trust, value, &error))
+            return cli_fail("%s", error.text);
+        return cli_guard_add(&job->guard, value);
     case 's':
-        free(job->signature_path);
-        return (job->signature_path = strdup(value)) ? CLI_OK : cli_fail("out of memory");
+        job->signature_path = value;
+        break;
+    case 'k':
+        return cli_guard_add(&job->guard, job->key = value);
+    case CLI_FILE_DATA:
+        return cli_guard_add(&job->guard, job->data = value);
     case CLI_FILE_LOCATE:
         return cli_number(&job->locate, "--locate", value, 1, CS_LOCATE_MAX);
     case CLI_FILE_BLOCK:
         return cli_number(&job->block, "--block", value, 1, UINT32_MAX);
     case CLI_FILE_ROWS:
         return cli_number(&job->rows, "--rows", value, 1, CS_FIELD_MAX);
-    case 'k':
-        job->key = value;
-        break;
     case 'o':
         job->output = value;
         break;
     case CLI_FILE_SPLIT:
         job->split = value;
-        break;
-    case CLI_FILE_DATA:
-        job->data = value;
         break;
     case CLI_FILE_REPAIR:
         job->repair = true;
@@ -80,6 +79,31 @@ static int take_option(struct cli_file *job, int option, const char *value)
         job->json = true;
     }
     return CLI_OK;
+}
+
+/* Sets `path` to FILE.csig, unless it was given. */
+static int name_signature(const char **path, struct cli_file *job, const char *flag)
+{
+    if (*path)
+        return CLI_OK;
+    if (strcmp(job->path, "-") == 0)
+        return cli_fail("the file is stdin, so name its signature with %s", flag);
+    if (snprintf(job->default_name, sizeof job->default_name, "%s.csig", job->path) >= PATH_MAX)
+        return cli_fail("%.80s...: the name is too long", job->path);
+    *path = job->default_name;
+    return CLI_OK;
+}
+
+static int settle_paths(struct cli_file *job, enum cli_file_signature signature)
+{
+    if (signature == CLI_FILE_WRITES_SIGNATURE && name_signature(&job->output, job, "-o"))
+        return CLI_USAGE;
+    if (signature == CLI_FILE_READS_SIGNATURE && (name_signature(&job->signature_path, job, "-s") ||
+                                                  cli_guard_add(&job->guard, job->signature_path)))
+        return CLI_USAGE;
+    if (cli_guard_add(&job->guard, job->path))
+        return CLI_USAGE;
+    return job->output ? cli_guard_check(&job->guard, job->output) : CLI_OK;
 }
 
 static bool writes_stdout(const struct cli_file *job)
@@ -101,6 +125,8 @@ static int start(struct cli_file *job, const struct cli_file_command *command, i
     if (command->needs_trust && !job->trust.own)
         return cli_fail("give the signer's public key with --trust");
     job->path = argv[optind];
+    if (settle_paths(job, command->signature))
+        return CLI_USAGE;
     if (cs_content_map(&job->content, job->path, UINT64_MAX, &error))
         return cli_fail("%s", error.text);
     cli_file_watch(&job->content);
@@ -123,38 +149,14 @@ int cli_file_run(const struct cli_file_command *command, int argc, char **argv)
     cs_content_unmap(&job.signature);
     cs_filesig_trust_free(&job.trust);
     free(job.signed_part);
-    free(job.signature_path);
+    free(job.guard.inputs);
     return status;
-}
-
-int cli_file_guard_output(const struct cli_file *job, const char *output)
-{
-    const char *inputs[] = {job->path, job->signature_path, job->key, job->data};
-
-    for (size_t i = 0; i < CS_COUNT(inputs); i++)
-        if (inputs[i] && cs_file_is_same(inputs[i], output))
-            return cli_fail("%s is also an input; write somewhere else", output);
-    return CLI_OK;
-}
-
-int cli_file_name_signature(struct cli_file *job)
-{
-    if (job->signature_path)
-        return CLI_OK;
-    if (strcmp(job->path, "-") == 0)
-        return cli_fail("the file is stdin, so name its signature too");
-    if (asprintf(&job->signature_path, "%s.csig", job->path) >= 0)
-        return CLI_OK;
-    job->signature_path = NULL;
-    return cli_fail("out of memory");
 }
 
 int cli_file_read_signature(struct cli_file *job)
 {
     struct cs_error error;
 
-    if (cli_file_name_signature(job))
-        return CLI_USAGE;
     if (cs_content_map(&job->signature, job->signature_path, CS_MTSS_FILE_MAX, &error))
         return cli_fail("%s", error.text);
     if (cs_mtss_parse(&job->mtss, (struct cs_span){job->signature.data, job->signature.size},

@@ -4,8 +4,10 @@
 #define CS_CLI_FILE_H
 
 #include <jansson.h>
+#include <limits.h>
 
 #include "cli.h"
+#include "file_guard.h"
 #include "host/filesig/filesig.h"
 
 enum {
@@ -24,11 +26,12 @@ enum {
 
 struct cli_file {
     /* The command line. */
-    const char *path, *key, *output, *split, *data;
-    char *signature_path;
+    const char *path, *signature_path, *key, *output, *split, *data;
+    char default_name[PATH_MAX]; /* FILE.csig */
     uint32_t locate, block, rows;
     bool json, repair;
     struct cs_filesig_trust trust;
+    struct cli_guard guard;
 
     struct cs_content content, signature;
     struct cs_mtss mtss;
@@ -36,22 +39,25 @@ struct cli_file {
     json_t *report;
 };
 
+enum cli_file_signature {
+    CLI_FILE_WRITES_SIGNATURE,
+    CLI_FILE_READS_SIGNATURE,
+    CLI_FILE_READS_PROOF,
+};
+
 struct cli_file_command {
     const char *usage;
     const struct option *options;
+    enum cli_file_signature signature;
     bool needs_trust;
     int (*run)(struct cli_file *job);
 };
 
-/* Reads the command line, maps the file, runs the command, prints the report under --json, and
- * cleans up. */
+/* Reads the command line, refuses an output that would replace an input, maps the file, runs the
+ * command, prints the report under --json, and cleans up. */
 int cli_file_run(const struct cli_file_command *command, int argc, char **argv);
 /* Makes passes over `content` show progress, and give back their memory. */
 void cli_file_watch(struct cs_content *content);
-/* Refuses an output that is the same file as an input. */
-int cli_file_guard_output(const struct cli_file *job, const char *output);
-/* Sets job->signature_path, if it was not given. */
-int cli_file_name_signature(struct cli_file *job);
 /* Sets job->mtss, unchecked. */
 int cli_file_read_signature(struct cli_file *job);
 /* Checks job->mtss, which came from `path`, and adds what it says to the report. */

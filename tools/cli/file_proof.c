@@ -52,7 +52,7 @@ static int prove(struct cli_file *job)
 
     if (!job->block || !job->output)
         return cli_fail("give the block's number with --block, and the proof's name with -o");
-    if (cli_file_read_signature(job) || cli_file_guard_output(job, job->output))
+    if (cli_file_read_signature(job))
         return CLI_USAGE;
     cli_file_warn_of_parity(job);
     /* Nothing authenticates the block count here, so it must not set the amount of work. */
@@ -112,8 +112,6 @@ static int check(struct cli_file *job)
     struct cs_buffer block = {0};
     struct cs_error error;
 
-    if (job->output && cli_file_guard_output(job, job->output))
-        return CLI_USAGE;
     if (cs_mtss_proof_parse(&proof, (struct cs_span){job->content.data, job->content.size}, &error))
         return cli_fail("%s: %s", job->path, error.text);
     job->mtss = proof.mtss;
@@ -127,12 +125,16 @@ static int check(struct cli_file *job)
 
 int cli_file_prove(int argc, char **argv)
 {
-    return cli_file_run(&(struct cli_file_command){prove_usage, prove_options, false, prove}, argc,
-                        argv);
+    struct cli_file_command command = {prove_usage, prove_options, CLI_FILE_READS_SIGNATURE, false,
+                                       prove};
+
+    return cli_file_run(&command, argc, argv);
 }
 
 int cli_file_check(int argc, char **argv)
 {
-    return cli_file_run(&(struct cli_file_command){check_usage, check_options, true, check}, argc,
-                        argv);
+    struct cli_file_command command = {check_usage, check_options, CLI_FILE_READS_PROOF, true,
+                                       check};
+
+    return cli_file_run(&command, argc, argv);
 }

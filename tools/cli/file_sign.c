@@ -91,10 +91,6 @@ static int run(struct cli_file *job)
 
     if (!job->key)
         return cli_fail("give a secret key with --key");
-    if (job->output ? cli_file_guard_output(job, job->output) : cli_file_name_signature(job))
-        return CLI_USAGE;
-    if (!job->output)
-        job->output = job->signature_path;
     if (cs_filesig_key_load(&key, job->key, &error))
         return cli_fail("%s", error.text);
     cli_warn_if_readable(job->key);
@@ -107,5 +103,7 @@ static int run(struct cli_file *job)
 
 int cli_file_sign(int argc, char **argv)
 {
-    return cli_file_run(&(struct cli_file_command){usage, options, false, run}, argc, argv);
+    struct cli_file_command command = {usage, options, CLI_FILE_WRITES_SIGNATURE, false, run};
+
+    return cli_file_run(&command, argc, argv);
 }

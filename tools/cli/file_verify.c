@@ -113,8 +113,6 @@ static int repair(struct cli_file *job)
 
     if (!job->output)
         return cli_fail("say where the restored file goes with -o");
-    if (cli_file_name_signature(job) || cli_file_guard_output(job, job->output))
-        return CLI_USAGE;
     int status = examine(&findings, job);
     if (status)
         return status;
@@ -134,12 +132,16 @@ static int repair(struct cli_file *job)
 
 int cli_file_verify(int argc, char **argv)
 {
-    return cli_file_run(&(struct cli_file_command){verify_usage, repair_options + 1, true, verify},
-                        argc, argv);
+    struct cli_file_command command = {verify_usage, repair_options + 1, CLI_FILE_READS_SIGNATURE,
+                                       true, verify};
+
+    return cli_file_run(&command, argc, argv);
 }
 
 int cli_file_repair(int argc, char **argv)
 {
-    return cli_file_run(&(struct cli_file_command){repair_usage, repair_options, true, repair},
-                        argc, argv);
+    struct cli_file_command command = {repair_usage, repair_options, CLI_FILE_READS_SIGNATURE, true,
+                                       repair};
+
+    return cli_file_run(&command, argc, argv);
 }
