@@ -2,6 +2,12 @@
 
 #include "mtss/scan.h"
 
+/* Trying every start of a shift takes a pass each: a few seconds at these sizes. */
+enum {
+    SMALL_BLOCKS_MAX = 2048,
+    SMALL_SIZE_MAX = 256 << 10,
+};
+
 static void add_to_digest(void *context, uint32_t index, struct cs_span block,
                           const uint8_t hash[CS_HASH_SIZE])
 {
@@ -92,6 +98,25 @@ static bool try_nearby(struct cs_mtss_findings *findings, struct cs_scan scan)
     return good;
 }
 
+/* Where content repeats, a changed block can match what the shift would put in its place, and so
+ * mislead the search. */
+static bool try_everywhere(struct cs_mtss_findings *findings, struct cs_scan scan)
+{
+    const struct cs_mtss_header *header = &scan.mtss->header;
+    int64_t lost = cs_scan_lost(&scan);
+    struct cs_mtss_findings best = *findings;
+
+    if (findings->result != CS_MTSS_TOO_MANY || lost > header->shape.locate ||
+        header->shape.blocks > SMALL_BLOCKS_MAX || scan.content->size > SMALL_SIZE_MAX)
+        return true;
+    for (int64_t first = lost; first < header->shape.blocks; first++)
+        if (!try_shift(&best, scan, first))
+            return false;
+    if (best.result == CS_MTSS_LOCATED)
+        *findings = best;
+    return true;
+}
+
 /* If the file grew or shrank, sees whether a shift explains it with fewer suspects. */
 static bool allow_for_shift(struct cs_mtss_findings *findings, struct cs_scan scan)
 {
@@ -105,9 +130,10 @@ static bool allow_for_shift(struct cs_mtss_findings *findings, struct cs_scan sc
         return true;
     findings->shifted = findings->result == CS_MTSS_TOO_MANY;
     findings->shift = scan.shift;
-    if (!cs_shift_find(&scan.shift.first, &scan))
-        return true;
-    return try_shift(findings, scan, scan.shift.first) && try_nearby(findings, scan);
+    if (cs_shift_find(&scan.shift.first, &scan) &&
+        !(try_shift(findings, scan, scan.shift.first) && try_nearby(findings, scan)))
+        return false;
+    return try_everywhere(findings, scan);
 }
 
 int cs_mtss_verify(struct cs_mtss_findings *findings, const struct cs_mtss *mtss,
