@@ -7,26 +7,37 @@
 
 static const uint8_t magic[8] = {0xc5, 'S', 'G', 'E', '\r', '\n', 0x1a, '\n'};
 
-uint8_t *cs_evidence_write_start(uint8_t *out, uint32_t block_count)
+void cs_evidence_write_start(const struct cs_evidence_sink *sink, uint32_t block_count)
 {
-    out = cs_put(out, magic, sizeof magic);
-    *out++ = CS_EVIDENCE_VERSION;
-    return cs_put32(out, block_count);
+    uint8_t start[CS_EVIDENCE_START_SIZE], *at = cs_put(start, magic, sizeof magic);
+
+    *at++ = CS_EVIDENCE_VERSION;
+    cs_put32(at, block_count);
+    sink->write(sink->user, start, sizeof start);
 }
 
-uint8_t *cs_evidence_write_block(uint8_t *out, const uint8_t *head, size_t head_size,
-                                 uint16_t packet_count)
+void cs_evidence_write_block(const struct cs_evidence_sink *sink, const uint8_t *head,
+                             size_t head_size, uint16_t packet_count)
 {
-    return cs_put16(cs_put(out, head, head_size), packet_count);
+    uint8_t count[2];
+
+    cs_put16(count, packet_count);
+    sink->write(sink->user, head, head_size);
+    sink->write(sink->user, count, sizeof count);
 }
 
-uint8_t *cs_evidence_write_packet(uint8_t *out, const struct cs_evidence_packet *packet)
+void cs_evidence_write_packet(const struct cs_evidence_sink *sink,
+                              const struct cs_evidence_packet *packet)
 {
-    out = cs_put16(out, (uint16_t)packet->leaf.first);
-    *out++ = packet->carrier;
-    out = cs_put32(cs_descriptor_write(out, &packet->flow), packet->sequence);
-    out = cs_put(cs_put32(out, packet->payload_size), packet->payload, packet->payload_size);
-    return cs_put(out, packet->nodes, cs_range_proof_nodes(packet->leaf) * CS_HASH_SIZE);
+    uint8_t fields[CS_EVIDENCE_PACKET_OVERHEAD + CS_DESCRIPTOR_MAX];
+    uint8_t *at = cs_put16(fields, (uint16_t)packet->leaf.first);
+
+    *at++ = packet->carrier;
+    at = cs_put32(cs_descriptor_write(at, &packet->flow), packet->sequence);
+    at = cs_put32(at, packet->payload_size);
+    sink->write(sink->user, fields, (size_t)(at - fields));
+    sink->write(sink->user, packet->payload, packet->payload_size);
+    sink->write(sink->user, packet->nodes, cs_range_proof_nodes(packet->leaf) * CS_HASH_SIZE);
 }
 
 static bool read_packet(struct cs_evidence_packet *packet, struct cs_cursor *in, uint32_t width)

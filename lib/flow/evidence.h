@@ -26,11 +26,17 @@ struct cs_evidence_packet {
     uint32_t payload_size;
 };
 
-/* Writers return the place after what they wrote, and the caller has made room. */
-uint8_t *cs_evidence_write_start(uint8_t *out, uint32_t block_count);
-uint8_t *cs_evidence_write_block(uint8_t *out, const uint8_t *head, size_t head_size,
-                                 uint16_t packet_count);
-uint8_t *cs_evidence_write_packet(uint8_t *out, const struct cs_evidence_packet *packet);
+/* Takes a file piece by piece. */
+struct cs_evidence_sink {
+    void (*write)(void *user, const uint8_t *data, size_t size);
+    void *user;
+};
+
+void cs_evidence_write_start(const struct cs_evidence_sink *sink, uint32_t block_count);
+void cs_evidence_write_block(const struct cs_evidence_sink *sink, const uint8_t *head,
+                             size_t head_size, uint16_t packet_count);
+void cs_evidence_write_packet(const struct cs_evidence_sink *sink,
+                              const struct cs_evidence_packet *packet);
 
 /* The order of blocks in a file; 0 for the same signer, session and number. */
 int cs_evidence_block_order(const struct cs_block_info *a, const struct cs_block_info *b);

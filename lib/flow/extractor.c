@@ -310,35 +310,33 @@ void cs_extractor_offer(struct cs_extractor *extractor, const struct cs_flow *fl
     }
 }
 
-int cs_extractor_finish(uint8_t **file, size_t *size, struct cs_extractor *extractor,
+int cs_extractor_finish(struct cs_extractor *extractor, const struct cs_evidence_sink *sink,
                         struct cs_error *error)
 {
-    size_t room = extractor->file_size, proved = 0;
+    size_t size = extractor->file_size, proved = 0;
 
     for (size_t i = 0; i < extractor->group_count; i++) {
         const struct group *group = &extractor->groups[i];
-        room += group->head_size + 2;
+        size += group->head_size + 2;
         proved += group->head ? group->count - group->unproved : 0;
     }
     if (!extractor->choice_count)
         return cs_fail(error, ENOENT, "no packet was chosen");
-    if (room > CS_EVIDENCE_MAX)
+    if (size > CS_EVIDENCE_MAX)
         return too_large(error);
-    if (!extractor->out_of_memory && proved < extractor->choice_count)
+    if (extractor->out_of_memory)
+        return cs_fail(error, ENOMEM, "out of memory");
+    if (proved < extractor->choice_count)
         return cs_fail(error, ENOENT, "%zu of the chosen packets have no proof that stands alone",
                        extractor->choice_count - proved);
-    *file = extractor->out_of_memory ? NULL : malloc(room);
-    if (!*file)
-        return cs_fail(error, ENOMEM, "out of memory");
 
-    uint8_t *out = cs_evidence_write_start(*file, (uint32_t)extractor->group_count);
+    cs_evidence_write_start(sink, (uint32_t)extractor->group_count);
     for (size_t i = 0; i < extractor->group_count; i++) {
         const struct group *group = &extractor->groups[i];
         qsort(group->choices, group->count, sizeof *group->choices, by_leaf);
-        out = cs_evidence_write_block(out, group->head, group->head_size, (uint16_t)group->count);
+        cs_evidence_write_block(sink, group->head, group->head_size, (uint16_t)group->count);
         for (size_t k = 0; k < group->count; k++)
-            out = cs_evidence_write_packet(out, &group->choices[k].packet);
+            cs_evidence_write_packet(sink, &group->choices[k].packet);
     }
-    *size = (size_t)(out - *file);
     return 0;
 }

@@ -23,8 +23,8 @@ int cs_extractor_choose(struct cs_extractor *extractor, const struct cs_output *
 /* Takes a manifest, or data that may end in a trailer. No choice may follow. */
 void cs_extractor_offer(struct cs_extractor *extractor, const struct cs_flow *flow,
                         const uint8_t *payload, size_t size);
-/* The file, from malloc. Fails if a chosen datagram is left without a proof. */
-int cs_extractor_finish(uint8_t **file, size_t *size, struct cs_extractor *extractor,
+/* Writes the file. Fails, having written nothing, if a chosen datagram is left without a proof. */
+int cs_extractor_finish(struct cs_extractor *extractor, const struct cs_evidence_sink *sink,
                         struct cs_error *error);
 
 #endif

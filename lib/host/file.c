@@ -1,7 +1,9 @@
 #include "host/file.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <libgen.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -55,7 +57,7 @@ static int read_all(uint8_t **data, size_t *size, int fd, size_t capacity, size_
             return -code;
         }
         if (used == capacity) {
-            capacity *= 2;
+            capacity = 2 * capacity < limit ? 2 * capacity : limit + 1;
             buffer = grow(buffer, used, capacity);
         }
     }
@@ -82,6 +84,66 @@ int cs_file_read(uint8_t **data, size_t *size, const char *path, size_t limit,
     else if (result)
         cs_error_set(error, "%s: %s", path, strerror(-result));
     return result;
+}
+
+static const char *scratch_folder(void)
+{
+    const char *folder = secure_getenv("TMPDIR");
+
+    return folder && *folder ? folder : "/tmp";
+}
+
+FILE *cs_scratch_open(struct cs_error *error)
+{
+    char path[PATH_MAX];
+
+    snprintf(path, sizeof path, "%s/castsign-XXXXXX", scratch_folder());
+    int fd = mkostemp(path, O_CLOEXEC);
+    FILE *stream = fd >= 0 && unlink(path) == 0 ? fdopen(fd, "w+") : NULL;
+    if (stream)
+        return stream;
+    cs_error_set(error, "cannot make a file in %s ($TMPDIR): %s", scratch_folder(),
+                 strerror(errno));
+    if (fd >= 0)
+        close(fd);
+    return NULL;
+}
+
+static int copy_stream(FILE *copy, FILE *in, const char *path, uint64_t limit,
+                       struct cs_error *error)
+{
+    uint8_t buffer[1 << 16];
+    uint64_t size = 0;
+
+    while (!feof(in) && !ferror(in) && !ferror(copy) && size <= limit)
+        size += fwrite(buffer, 1, fread(buffer, 1, sizeof buffer, in), copy);
+    if (size > limit)
+        return cs_fail(error, EFBIG, "%s: larger than the limit of %" PRIu64 " MiB%s", path,
+                       limit >> 20, limit == CS_SCRATCH_COPY_MAX ? " for a pipe; name a file" : "");
+    if (ferror(in))
+        return system_failure(error, path);
+    if (ferror(copy) || fflush(copy))
+        return cs_fail(error, EIO, "%s: cannot copy it to %s ($TMPDIR): %s", path, scratch_folder(),
+                       strerror(errno));
+    return 0;
+}
+
+FILE *cs_scratch_copy(const char *path, uint64_t limit, struct cs_error *error)
+{
+    FILE *in = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
+
+    if (!in) {
+        system_failure(error, path);
+        return NULL;
+    }
+    FILE *copy = cs_scratch_open(error);
+    if (copy && copy_stream(copy, in, path, CS_MIN(limit, CS_SCRATCH_COPY_MAX), error)) {
+        fclose(copy);
+        copy = NULL;
+    }
+    if (in != stdin)
+        fclose(in);
+    return copy;
 }
 
 /* Opens a new file beside the target. A link is followed, so that it stays a link. */

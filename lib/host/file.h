@@ -1,4 +1,4 @@
-/* Whole files: bounded reads, and replacement that is atomic and durable. */
+/* Whole files: bounded reads, scratch copies, and replacement that is atomic and durable. */
 #ifndef CS_HOST_FILE_H
 #define CS_HOST_FILE_H
 
@@ -7,9 +7,17 @@
 
 #include <castsign/base.h>
 
+#define CS_SCRATCH_COPY_MAX ((uint64_t)4 << 30)
+
 /* Reads at most `limit` bytes into memory from malloc, with a NUL after them. */
 int cs_file_read(uint8_t **data, size_t *size, const char *path, size_t limit,
                  struct cs_error *error);
+
+/* A file with no name, in $TMPDIR. */
+FILE *cs_scratch_open(struct cs_error *error);
+/* Such a file, with all of an input that can be read only once. Refuses more than `limit` bytes, or
+ * than CS_SCRATCH_COPY_MAX; both are whole MiB. */
+FILE *cs_scratch_copy(const char *path, uint64_t limit, struct cs_error *error);
 
 /* Whether writing `output` would replace `input`. "-" is stdin, and stdout. */
 bool cs_file_is_same(const char *input, const char *output);

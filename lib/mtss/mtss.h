@@ -6,6 +6,7 @@
 #include "mtss/signature.h"
 
 #define CS_MTSS_RANGES_MAX 1000
+#define CS_MTSS_PROOF_MAX ((uint64_t)1 << 30)
 #define CS_SEARCH_BLOCK_MAX 3
 
 struct cs_buffer {
@@ -70,7 +71,8 @@ struct cs_mtss_proof {
     struct cs_span block, rows;
 };
 
-/* Uses up to `rows` rows that no change has spoiled. -ENOENT if there is none. */
+/* Uses up to `rows` rows that no change has spoiled. -ENOENT if there is none, and -EFBIG past
+ * CS_MTSS_PROOF_MAX. */
 int cs_mtss_prove(struct cs_buffer *out, const struct cs_mtss *mtss,
                   const struct cs_content *content, uint32_t index, uint32_t rows,
                   struct cs_error *error);

@@ -7,16 +7,17 @@
 
 static const uint8_t magic[] = {'C', 'S', 'B', 'P', CS_MTSS_VERSION};
 
-/* Returns the new room, or NULL. */
-static uint8_t *extend(struct cs_buffer *buffer, size_t size)
+/* Points `room` at `size` new bytes. */
+static int extend(uint8_t **room, struct cs_buffer *buffer, uint64_t size)
 {
+    if (size > CS_MTSS_PROOF_MAX - buffer->size)
+        return -EFBIG;
     uint8_t *grown = realloc(buffer->data, buffer->size + size);
-
     if (!grown)
-        return NULL;
-    buffer->data = grown;
-    buffer->size += size;
-    return grown + buffer->size - size;
+        return -ENOMEM;
+    *room = grown + buffer->size;
+    *buffer = (struct cs_buffer){grown, buffer->size + size};
+    return 0;
 }
 
 struct wanted {
@@ -32,30 +33,32 @@ static void pick(void *context, uint64_t index, struct cs_span block)
         wanted->block = block;
 }
 
-static bool write_head(struct cs_buffer *out, const struct cs_scan *scan, uint32_t index)
+static int write_head(struct cs_buffer *out, const struct cs_scan *scan, uint32_t index)
 {
     const struct cs_mtss *mtss = scan->mtss;
     size_t signed_size = mtss->body.size + 2 + mtss->signature.size;
     struct wanted wanted = {.index = index};
+    uint8_t *at;
 
     cs_scan_blocks(scan, pick, &wanted);
-    uint8_t *at = extend(out, sizeof magic + signed_size + 4 + 8 + wanted.block.size);
-    if (!at)
-        return false;
+    int result = extend(&at, out, sizeof magic + signed_size + 4 + 8 + wanted.block.size);
+    if (result)
+        return result;
     at = cs_put(cs_put(at, magic, sizeof magic), mtss->body.data, signed_size);
     cs_put(cs_put64(cs_put32(at, index), wanted.block.size), wanted.block.data, wanted.block.size);
-    return true;
+    return 0;
 }
 
-static bool write_row(struct cs_buffer *out, const struct cs_scan *scan, uint32_t index,
-                      uint32_t place, uint32_t row)
+static int write_row(struct cs_buffer *out, const struct cs_scan *scan, uint32_t index,
+                     uint32_t place, uint32_t row)
 {
     struct cs_row list;
-    uint8_t *at = cs_scan_row(&list, scan, row)
-                      ? extend(out, 1 + 4 + (size_t)(list.count - 1) * CS_HASH_SIZE)
-                      : NULL;
+    uint8_t *at;
+    int result = cs_scan_row(&list, scan, row)
+                     ? extend(&at, out, 1 + 4 + (uint64_t)(list.count - 1) * CS_HASH_SIZE)
+                     : -ENOMEM;
 
-    if (at) {
+    if (!result) {
         *at = (uint8_t)place;
         at = cs_put32(at + 1, list.count - 1);
         for (uint32_t i = 0; i < list.count; i++)
@@ -63,7 +66,29 @@ static bool write_row(struct cs_buffer *out, const struct cs_scan *scan, uint32_
                 at = cs_put(at, list.members[i].hash, CS_HASH_SIZE);
     }
     free(list.members);
-    return at;
+    return result;
+}
+
+static int write_proof(struct cs_buffer *out, const struct cs_scan *scan, uint32_t index,
+                       uint32_t rows)
+{
+    uint32_t own[CS_FIELD_MAX], written = 0;
+    int result = write_head(out, scan, index);
+
+    if (result)
+        return result;
+    bool *sound = cs_scan_sound_rows(scan);
+    if (!sound)
+        return -ENOMEM;
+    cs_family_rows(own, scan->family, index);
+    for (uint32_t place = 0; !result && place < scan->family->shape.weight && written < rows;
+         place++)
+        if (sound[own[place]]) {
+            result = write_row(out, scan, index, place, own[place]);
+            written++;
+        }
+    free(sound);
+    return written ? result : -ENOENT;
 }
 
 int cs_mtss_prove(struct cs_buffer *out, const struct cs_mtss *mtss,
@@ -79,25 +104,20 @@ int cs_mtss_prove(struct cs_buffer *out, const struct cs_mtss *mtss,
 
     struct cs_family *family = cs_family_new(shape);
     struct cs_scan scan = {mtss, content, family, CS_NO_SHIFT};
-    bool *sound = family ? cs_scan_sound_rows(&scan) : NULL;
-    bool good = sound && write_head(out, &scan, index);
-    uint32_t own[CS_FIELD_MAX], written = 0;
+    int result = family ? write_proof(out, &scan, index, rows) : -ENOMEM;
 
-    if (good)
-        cs_family_rows(own, family, index);
-    for (uint32_t place = 0; good && place < shape->weight && written < rows; place++)
-        if (sound[own[place]]) {
-            good = write_row(out, &scan, index, place, own[place]);
-            written++;
-        }
-    free(sound);
     free(family);
-    if (good && written)
+    if (!result)
         return 0;
     free(out->data);
     out->data = NULL;
-    return good ? cs_fail(error, ENOENT, "block %u has changed, or too many others have", index + 1)
-                : cs_no_memory(error);
+    if (result == -ENOENT)
+        return cs_fail(error, ENOENT, "block %u has changed, or too many others have", index + 1);
+    if (result == -EFBIG)
+        return cs_fail(error, EFBIG,
+                       "the proof would pass the limit of %d MiB: use fewer rows or smaller blocks",
+                       (int)(CS_MTSS_PROOF_MAX >> 20));
+    return cs_no_memory(error);
 }
 
 int cs_mtss_proof_parse(struct cs_mtss_proof *proof, struct cs_span file, struct cs_error *error)
@@ -143,7 +163,7 @@ int cs_mtss_proof_check(const struct cs_mtss_proof *proof, uint32_t index, struc
     uint32_t rows[CS_FIELD_MAX];
     bool vouched = false;
 
-    if (index >= shape->blocks)
+    if (index >= shape->blocks || !block.size)
         return 0;
     struct cs_family *family = cs_family_new(shape);
     if (!family)

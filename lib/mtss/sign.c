@@ -13,9 +13,16 @@ static void note_longest(void *context, uint64_t index, struct cs_span block)
 static int measure(struct cs_mtss_header *header, const struct cs_content *content,
                    struct cs_error *error)
 {
+    uint64_t blocks;
+
     header->size = content->size;
     header->longest_block = 0;
-    uint64_t blocks = cs_split_run(header->split, content, note_longest, &header->longest_block);
+    if (header->split.kind == CS_SPLIT_FIXED) {
+        blocks = (content->size + header->split.detail - 1) / header->split.detail;
+        header->longest_block = CS_MIN(content->size, header->split.detail);
+    } else {
+        blocks = cs_split_run(header->split, content, note_longest, &header->longest_block);
+    }
     if (blocks > UINT32_MAX)
         return cs_fail(error, EFBIG, "%" PRIu64 " blocks; the limit is %u", blocks, UINT32_MAX);
     header->shape = cs_shape_choose((uint32_t)blocks, header->shape.locate);

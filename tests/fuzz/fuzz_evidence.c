@@ -11,6 +11,8 @@ struct state {
     struct cs_authority authority;
     struct cs_extractor *extractor;
     struct cs_flow flow;
+    uint8_t *made;
+    size_t made_size;
 };
 
 static void zeros(void *out, size_t size)
@@ -39,6 +41,17 @@ static void on_finding(void *user, const struct cs_finding *finding)
     cs_extractor_choose(state->extractor, &output, NULL);
 }
 
+static void collect(void *user, const uint8_t *data, size_t size)
+{
+    struct state *state = user;
+    uint8_t *grown = realloc(state->made, state->made_size + size);
+
+    assert(grown);
+    cs_put(grown + state->made_size, data, size);
+    state->made = grown;
+    state->made_size += size;
+}
+
 static void insist(void *user, const struct cs_finding *finding)
 {
     assert(finding->verdict == CS_VERIFIED);
@@ -49,8 +62,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static struct cs_trust *trust;
     struct cs_cursor in = {.at = data, .left = size};
-    uint8_t *made = NULL;
-    size_t made_size = 0;
 
     if (!trust) {
         struct cs_key_options options = {.size = sizeof options};
@@ -71,10 +82,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         cs_extractor_offer(state.extractor, &state.flow, in.at, in.left);
         state.flow.destination_port = CS_MANIFEST_PORT;
         cs_extractor_offer(state.extractor, &state.flow, in.at, in.left);
-        if (cs_extractor_finish(&made, &made_size, state.extractor, NULL) == 0)
-            assert(cs_evidence_check(made, made_size, &state.authority, insist, NULL, NULL) == 0);
+        if (!cs_extractor_finish(state.extractor, &(struct cs_evidence_sink){collect, &state},
+                                 NULL))
+            assert(!cs_evidence_check(state.made, state.made_size, &state.authority, insist, NULL,
+                                      NULL));
     }
-    free(made);
+    free(state.made);
     cs_extractor_free(state.extractor);
     return 0;
 }

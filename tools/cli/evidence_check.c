@@ -38,8 +38,11 @@ struct job {
     const char *input, *output;
     bool json;
     FILE *report;
-    uint8_t *file, *payloads;
-    size_t payloads_size;
+    uint8_t *file;
+    struct payload {
+        const uint8_t *data; /* in `file` */
+        size_t size;
+    } * payloads;
     uint64_t packets, count[CS_COUNTER_COUNT];
     struct cs_block_info shown; /* in the last heading */
     const struct cs_key *shown_key;
@@ -134,13 +137,9 @@ static void on_finding(void *user, const struct cs_finding *finding)
         print_json(job, finding);
     else
         print_line(job, finding);
-    job->packets++;
+    job->payloads[job->packets++] =
+        (struct payload){finding->packet->payload, finding->packet->payload_size};
     job->count[finding->verdict]++;
-    if (job->payloads) {
-        cs_put(job->payloads + job->payloads_size, finding->packet->payload,
-               finding->packet->payload_size);
-        job->payloads_size += finding->packet->payload_size;
-    }
 }
 
 static void print_totals(const struct job *job)
@@ -174,6 +173,18 @@ static int parse(struct job *job, int argc, char **argv)
     return status ? status : cli_verifying_check(&job->verifying);
 }
 
+static int write_payloads(const struct job *job)
+{
+    struct cs_draft draft;
+    struct cs_error error;
+
+    if (cs_draft_open(&draft, job->output, 0666, &error))
+        return cli_fail("%s", error.text);
+    for (size_t i = 0; i < job->packets; i++)
+        fwrite(job->payloads[i].data, 1, job->payloads[i].size, draft.stream);
+    return cs_draft_commit(&draft, true, &error) ? cli_fail("%s", error.text) : CLI_OK;
+}
+
 static int run(struct job *job)
 {
     struct cs_authority authority = cli_evidence_authority(&job->verifying);
@@ -187,7 +198,7 @@ static int run(struct job *job)
     if (!job->verifying.oracle ||
         cs_file_read(&job->file, &size, job->input, CS_EVIDENCE_MAX, &error))
         return cli_fail("%s", error.text);
-    if (job->output && !(job->payloads = malloc(size + 1)))
+    if (!(job->payloads = calloc(CS_EVIDENCE_PACKETS_MAX, sizeof *job->payloads)))
         return cli_fail("out of memory");
     if (cs_evidence_check(job->file, size, &authority, on_finding, job, &error))
         return cli_fail("%s: %s", job->input, error.text);
@@ -197,10 +208,7 @@ static int run(struct job *job)
                  "signed time, or out of scope");
     if (job->count[CS_VERIFIED] < job->packets)
         return CLI_FAILED;
-    if (job->output &&
-        cs_file_write(job->output, job->payloads, job->payloads_size, 0666, true, &error))
-        return cli_fail("%s", error.text);
-    return CLI_OK;
+    return job->output ? write_payloads(job) : CLI_OK;
 }
 
 CLI_COMMAND(evidence_check)

@@ -1,5 +1,4 @@
 /* castsign evidence extract: cuts chosen packets and their proofs out of a signed capture. */
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -50,6 +49,8 @@ struct job {
     struct span *spans; /* sorted and disjoint, once parsed; none: all */
     size_t span_count;
     const char *output;
+    struct cs_draft draft;
+    size_t written;
     FILE *copy; /* of an input that can be read only once */
     char copy_path[32];
     uint64_t pending; /* the chosen frame of the datagram that is being output, or 0 */
@@ -221,26 +222,16 @@ static int parse(struct job *job, int argc, char **argv)
 static int settle_input(struct job *job)
 {
     const char *path = job->playback.input;
-    bool is_stdin = strcmp(path, "-") == 0;
+    struct cs_error error;
     struct stat in;
-    char buffer[1 << 16];
 
-    if (is_stdin ? isatty(STDIN_FILENO) : stat(path, &in) != 0)
-        return CLI_OK; /* the playback says what is wrong */
-    if (!is_stdin && !S_ISFIFO(in.st_mode))
-        return CLI_OK;
-    FILE *pipe = is_stdin ? stdin : fopen(path, "rb");
-    bool sound = pipe && (job->copy = tmpfile());
-    for (size_t size; sound && (size = fread(buffer, 1, sizeof buffer, pipe));)
-        sound = fwrite(buffer, 1, size, job->copy) == size;
-    if (!sound || ferror(pipe) || fflush(job->copy))
-        job->status = cli_fail("%s: cannot copy it to /tmp: %s", path, strerror(errno));
-    else
-        snprintf(job->copy_path, sizeof job->copy_path, "/dev/fd/%d", fileno(job->copy));
-    if (pipe && !is_stdin)
-        fclose(pipe);
+    if (strcmp(path, "-") == 0 ? isatty(STDIN_FILENO) : stat(path, &in) || !S_ISFIFO(in.st_mode))
+        return CLI_OK; /* a file, or else the playback says what is wrong */
+    if (!(job->copy = cs_scratch_copy(path, CS_SCRATCH_COPY_MAX, &error)))
+        return cli_fail("%s", error.text);
+    snprintf(job->copy_path, sizeof job->copy_path, "/dev/fd/%d", fileno(job->copy));
     job->playback.input = job->copy_path;
-    return job->status;
+    return CLI_OK;
 }
 
 static int choose(struct job *job)
@@ -263,24 +254,27 @@ static int choose(struct job *job)
     return CLI_FAILED;
 }
 
+static void write_piece(void *user, const uint8_t *data, size_t size)
+{
+    struct job *job = user;
+
+    job->written += fwrite(data, 1, size, job->draft.stream);
+}
+
 static int prove(struct job *job)
 {
     struct cli_engine engine = {.label = "collecting proofs", .push = offer_frame, .user = job};
     struct cs_error error;
-    uint8_t *file = NULL;
-    size_t size = 0;
 
     job->second_reading.input = job->playback.input;
     if (cli_playback_run(&job->second_reading, &engine))
         return CLI_USAGE;
-    int result = cs_extractor_finish(&file, &size, job->extractor, &error);
-    if (!result)
-        result = cs_file_write(job->output, file, size, 0666, true, &error);
-    free(file);
-    if (result)
+    if (cs_draft_open(&job->draft, job->output, 0666, &error) ||
+        cs_extractor_finish(job->extractor, &(struct cs_evidence_sink){write_piece, job}, &error) ||
+        cs_draft_commit(&job->draft, true, &error))
         return cli_fail("%s", error.text);
-    cli_warn("%s: %zu bytes, packets %" PRIu64 ", left out %" PRIu64, job->output, size, job->taken,
-             job->left_out);
+    cli_warn("%s: %zu bytes, packets %" PRIu64 ", left out %" PRIu64, job->output, job->written,
+             job->taken, job->left_out);
     return job->left_out || job->verifying.alarms ? CLI_FAILED : CLI_OK;
 }
 
@@ -306,6 +300,7 @@ CLI_COMMAND(evidence_extract)
 
     if (!status)
         status = run(&job);
+    cs_draft_discard(&job.draft);
     cs_reassembler_free(job.reassembler);
     cs_extractor_free(job.extractor);
     cli_verifying_close(&job.verifying);

@@ -127,7 +127,8 @@ static int start(struct cli_file *job, const struct cli_file_command *command, i
     job->path = argv[optind];
     if (settle_paths(job, command->signature))
         return CLI_USAGE;
-    if (cs_content_map(&job->content, job->path, UINT64_MAX, &error))
+    uint64_t limit = command->signature == CLI_FILE_READS_PROOF ? CS_MTSS_PROOF_MAX : UINT64_MAX;
+    if (cs_content_map(&job->content, job->path, limit, &error))
         return cli_fail("%s", error.text);
     cli_file_watch(&job->content);
     job->report = json_pack("{sn}", "result");
@@ -162,6 +163,17 @@ int cli_file_read_signature(struct cli_file *job)
     if (cs_mtss_parse(&job->mtss, (struct cs_span){job->signature.data, job->signature.size},
                       &error))
         return cli_fail("%s: %s", job->signature_path, error.text);
+    return CLI_OK;
+}
+
+int cli_file_write_binary(const struct cli_file *job, struct cs_buffer buffer)
+{
+    struct cs_error error;
+
+    if (writes_stdout(job) && isatty(STDOUT_FILENO))
+        return cli_fail("this output is not for a terminal; give -o FILE, or a pipe");
+    if (cs_file_write(job->output, buffer.data, buffer.size, 0666, true, &error))
+        return cli_fail("%s", error.text);
     return CLI_OK;
 }
 
@@ -231,6 +243,7 @@ int cli_file_authenticate(struct cli_file *job, const char *path)
 void cli_file_say(const struct cli_file *job, const char *format, ...)
 {
     char text[2048], escaped[4 * sizeof text];
+    FILE *out = writes_stdout(job) ? stderr : stdout;
     va_list arguments;
 
     if (job->json)
@@ -239,6 +252,6 @@ void cli_file_say(const struct cli_file *job, const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     cli_progress_end();
-    fprintf(writes_stdout(job) ? stderr : stdout, "%s\n",
-            cs_text_escape(escaped, sizeof escaped, text, strlen(text)));
+    fprintf(out, "%s\n", cs_text_escape(escaped, sizeof escaped, text, strlen(text)));
+    fflush(out); /* to stay in order with warnings */
 }

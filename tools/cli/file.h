@@ -62,6 +62,8 @@ void cli_file_watch(struct cs_content *content);
 int cli_file_read_signature(struct cli_file *job);
 /* Checks job->mtss, which came from `path`, and adds what it says to the report. */
 int cli_file_authenticate(struct cli_file *job, const char *path);
+/* Writes a signature or a proof to job->output. */
+int cli_file_write_binary(const struct cli_file *job, struct cs_buffer buffer);
 void cli_file_warn_of_parity(const struct cli_file *job);
 void cli_file_set_result(struct cli_file *job, const char *result);
 /* "line", "element", "packet" or "block". */

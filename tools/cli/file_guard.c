@@ -2,14 +2,18 @@
 
 #include <fnmatch.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli.h"
 #include "host/file.h"
 
 int cli_guard_add(struct cli_guard *guard, const char *input)
 {
-    const char **inputs = reallocarray(guard->inputs, guard->count + 1, sizeof *inputs);
+    for (size_t i = 0; i < guard->count && strcmp(input, "-") == 0; i++)
+        if (strcmp(guard->inputs[i], "-") == 0)
+            return cli_fail("only one input can come from stdin");
 
+    const char **inputs = reallocarray(guard->inputs, guard->count + 1, sizeof *inputs);
     if (!inputs)
         return cli_fail("out of memory");
     inputs[guard->count++] = input;

@@ -1,4 +1,4 @@
-/* Keeps a command's output from replacing a file that the command reads. */
+/* The files that a command reads: its output must replace none, and only one can be stdin. */
 #ifndef CS_CLI_FILE_GUARD_H
 #define CS_CLI_FILE_GUARD_H
 

@@ -64,10 +64,10 @@ static int prove(struct cli_file *job)
         cli_warn("%s: %s", job->path, error.text);
         return result == -ENOENT ? CLI_FAILED : CLI_USAGE;
     }
-    result = cs_file_write(job->output, proof.data, proof.size, 0666, true, &error);
+    int status = cli_file_write_binary(job, proof);
     free(proof.data);
-    if (result)
-        return cli_fail("%s", error.text);
+    if (status)
+        return status;
     cli_file_say(job, "%s: %zu bytes for %s %u", job->output, proof.size,
                  cli_file_unit(&job->mtss.header), job->block);
     return CLI_OK;
@@ -89,17 +89,21 @@ static int judge(struct cli_file *job, const struct cs_mtss_proof *proof, struct
     return vouched ? CLI_OK : CLI_FAILED;
 }
 
-/* A copy, so that the bytes that are written are the ones that were verified. */
+/* A copy, so that the bytes that are written are the ones that were verified. Bytes longer than any
+ * signed block are left unread, and stand as an empty block, which nothing vouches for. */
 static int copy_block(struct cs_buffer *out, const struct cli_file *job,
                       const struct cs_mtss_proof *proof)
 {
+    size_t limit = CS_MIN(proof->mtss.header.longest_block, CS_MTSS_PROOF_MAX);
     struct cs_error error;
 
-    if (job->data)
-        return cs_file_read(&out->data, &out->size, job->data, SIZE_MAX / 2, &error)
-                   ? cli_fail("%s", error.text)
-                   : CLI_OK;
-    out->size = CS_MIN(proof->block.size, proof->mtss.header.longest_block + 1);
+    if (job->data) {
+        int result = cs_file_read(&out->data, &out->size, job->data, limit, &error);
+        if (result == -EFBIG)
+            cli_warn("%s: longer than any signed block (%zu bytes)", job->data, limit);
+        return result && result != -EFBIG ? cli_fail("%s", error.text) : CLI_OK;
+    }
+    out->size = proof->block.size > limit ? 0 : proof->block.size;
     if (!(out->data = malloc(out->size + 1)))
         return cli_fail("out of memory");
     cs_put(out->data, proof->block.data, out->size);

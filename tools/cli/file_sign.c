@@ -3,7 +3,6 @@
 #include <strings.h>
 
 #include "file.h"
-#include "host/file.h"
 #include "host/text.h"
 #include "keys.h"
 
@@ -74,10 +73,10 @@ static int write_signature(struct cli_file *job, struct cs_filesig_key *key)
         return CLI_USAGE;
     if (cs_filesig_sign(&signature, &header, &job->content, key, &error))
         return cli_fail("%s: %s", job->path, error.text);
-    int result = cs_file_write(job->output, signature.data, signature.size, 0666, true, &error);
+    int status = cli_file_write_binary(job, signature);
     free(signature.data);
-    if (result)
-        return cli_fail("%s", error.text);
+    if (status)
+        return status;
     cli_file_say(job, "%s: %zu bytes for %u %s%s; %s up to %u", job->output, signature.size,
                  header.shape.blocks, cli_file_unit(&header), header.shape.blocks == 1 ? "" : "s",
                  job->repair ? "locates and repairs" : "locates", header.shape.locate);

@@ -78,8 +78,9 @@ static int restore(struct cs_content *restored, struct cli_file *job,
     }
     if (fflush(scratch) || ferror(scratch))
         return cli_fail("writing in $TMPDIR: %s", strerror(errno));
+    cs_content_unmap(&job->content); /* so that one file's address space is enough */
     if (cs_content_map_stream(restored, scratch, &error))
-        return cli_fail("%s", error.text);
+        return cli_fail("%s, restored: %s", job->path, error.text);
     cli_file_watch(restored);
     if (cs_mtss_verify(findings, &job->mtss, restored, &error))
         return cli_fail("%s", error.text);

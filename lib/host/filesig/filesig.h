@@ -10,9 +10,9 @@
 
 #define CS_PEM_TRUST_MAX 64
 
-/* Maps a file for reading. Pipes and "-" are first copied to a file in $TMPDIR, and refused past
- * `copy_max` bytes. If the file shrinks meanwhile, reading it raises SIGBUS. */
-int cs_content_map(struct cs_content *content, const char *path, uint64_t copy_max,
+/* Maps a file of at most `limit` bytes for reading. Pipes and "-" go through cs_scratch_copy. If
+ * the file shrinks meanwhile, reading it raises SIGBUS. */
+int cs_content_map(struct cs_content *content, const char *path, uint64_t limit,
                    struct cs_error *error);
 /* The same for a regular file that is open. */
 int cs_content_map_stream(struct cs_content *content, FILE *stream, struct cs_error *error);
@@ -20,8 +20,6 @@ int cs_content_map_stream(struct cs_content *content, FILE *stream, struct cs_er
 void cs_content_release(const struct cs_content *content);
 /* Safe on a zeroed one. */
 void cs_content_unmap(struct cs_content *content);
-/* A file with no name, in $TMPDIR. */
-FILE *cs_scratch_open(struct cs_error *error);
 
 struct cs_filesig_key {
     struct cs_key *own; /* one of the two is set */
