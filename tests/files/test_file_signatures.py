@@ -1,50 +1,11 @@
 """`castsign file`, as a user runs it."""
 
-import json
 import os
 import random
 import struct
 import subprocess
 
 import pytest
-
-
-class Desk:
-    def __init__(self, castsign, folder):
-        self.castsign, self.folder = castsign, folder
-        self.key, self.trust = "k.key", "k.pub"
-        castsign("keygen", "k", cwd=folder)
-
-    def run(self, *words, **options):
-        return self.castsign("file", *words, cwd=self.folder, **options)
-
-    def sign(self, data, *flags, status=0):
-        self.original = data
-        (self.folder / "f").write_bytes(data)
-        return self.run("sign", "--key", self.key, *flags, "f", status=status)
-
-    def ask(self, command, *words, status):
-        result = self.run(command, "--trust", self.trust, "--json", *words, status=status)
-        return json.loads(result.stdout)
-
-    def verify(self, data):
-        (self.folder / "f").write_bytes(data)
-        return self.ask("verify", "f", status=int(data != self.original))
-
-    def repair(self, data, works=True):
-        out = self.folder / "out"
-        out.unlink(missing_ok=True)
-        (self.folder / "f").write_bytes(data)
-        report = self.ask("repair", "f", "-o", "out", status=int(not works))
-        assert (report["result"] == "repaired") == works == out.exists()
-        assert not works or out.read_bytes() == self.original
-        assert (self.folder / "f").read_bytes() == data
-        return report
-
-
-@pytest.fixture
-def desk(castsign, tmp_path):
-    return Desk(castsign, tmp_path)
 
 
 def lines(count):
@@ -148,6 +109,28 @@ def test_shifts_are_placed_among_repeated_lines(desk, locate):
         assert desk.repair(b"".join([*rows[:at], b"new\n", *rows[at:]]))["modified"] == []
 
 
+@pytest.mark.parametrize("split", ["lines", 4])
+def test_a_change_that_looks_like_the_shift_does_not_hide_it(desk, split):
+    """Line 2 changes, and so its old text stands just where the later insertion would put it."""
+    rows = [b"on.\n"] * 2045 + [b"one\n", b"two\n", b"end\n"]
+    desk.sign(b"".join(rows), "--repair", "--locate", 1, "--split", split)
+    other = [rows[0], b"off\n", *rows[2:-1], b"new\n", rows[-1]]
+    report = desk.repair(b"".join(other))
+    assert (report["modified"], report["shift"]["start"]) == ([2], 2048)
+
+
+def test_fixed_blocks_may_change_their_lengths_in_one_place_only(desk):
+    data = random.Random(0).randbytes(50_000)
+    desk.sign(data, "--repair", "--split", 100)
+
+    def grown(first, second):
+        return b"+".join([data[:first], data[first:second], data[second:]])
+
+    assert desk.repair(grown(750, 850))["modified"] == [8, 9]
+    assert desk.repair(grown(750, 1050))["modified"] == [8, 9, 10, 11]
+    assert desk.repair(grown(750, 1150), works=False)["result"] == "too_many"
+
+
 def test_a_cut_in_a_run_of_equal_bytes_is_a_change(desk):
     desk.sign(bytes(50_000), "--repair")
     assert desk.repair(bytes(49_990))["modified"] == [13]
@@ -173,10 +156,6 @@ def test_every_byte_of_a_signature_counts(desk):
     for bad in [*flipped, b"", good[:50], good[:-1], good + b"\0"]:
         path.write_bytes(bad)
         assert desk.run("verify", "-t", "k.pub", "f", status=None).returncode in (1, 2)
-    path.write_bytes(good)
-    os.truncate(path, 1 << 36)
-    assert "damaged" in desk.run("verify", "-t", "k.pub", "f", status=2).stderr
-    path.unlink()
 
 
 def test_rot_in_the_parity_spoils_only_repair_by_parity(desk):
@@ -208,13 +187,6 @@ def test_rot_in_the_parity_spoils_only_repair_by_parity(desk):
         out.unlink()
 
 
-def test_a_signature_from_a_pipe_has_a_limit(desk):
-    desk.sign(b"a")
-    with subprocess.Popen(["head", "-c", "260M", "/dev/zero"], stdout=subprocess.PIPE) as source:
-        result = desk.run("verify", "-t", "k.pub", "-s", "-", "f", stdin=source.stdout, status=2)
-    assert "259 MiB" in result.stderr
-
-
 @pytest.mark.parametrize(
     ("data", "unit", "blocks"),
     [
@@ -241,7 +213,6 @@ def test_malformed_xml(desk):
     good = b'<?xml version="1.0"?>\n<a>\n' + b"<b>1</b>\n" * 300 + b"</a>"
     bad = good.replace(b"</b>", b"</c>", 1)
     assert "line 3, column 7" in desk.sign(bad, status=2).stderr
-    assert "4096" in desk.sign(b"<a>" * 4097 + b"</a>" * 4097, "--split", "xml", status=2).stderr
     desk.sign(good, "--repair")
     assert desk.repair(bad)["modified"] == [2]
 
@@ -299,6 +270,20 @@ def test_a_signature_never_replaces_its_key_or_its_file(desk):
     assert [(desk.folder / name).read_bytes() for name in ("s.pem", "f")] == [key, b"a\n"]
 
 
+def test_slips_with_standard_streams_are_named(desk):
+    desk.sign(b"a long line\n")
+    said = desk.run("verify", "-t", "k.pub", "-s", "-", "-", input="a\n", status=2).stderr
+    assert "only one input" in said
+    master, terminal = os.openpty()
+    for command in "sign -k k.key f -o -", "prove --block 1 f -o -":
+        assert "not for a terminal" in desk.run(*command.split(), stdout=terminal, status=2).stderr
+    os.close(terminal)
+    os.close(master)
+    desk.verify(b"changed\n")
+    log = desk.run("repair", "-t", "k.pub", "f", "-o", "out", stderr=subprocess.STDOUT, status=1)
+    assert "cannot repair" in log.stdout.splitlines()[-1]
+
+
 def test_progress_shows_only_on_a_terminal(desk):
     assert not desk.sign(bytes(9 << 20)).stderr
     master, terminal = os.openpty()
@@ -306,15 +291,6 @@ def test_progress_shows_only_on_a_terminal(desk):
     os.close(terminal)
     assert b"reading: " in os.read(master, 1000)
     os.close(master)
-
-
-def test_limits(desk):
-    assert "65" in desk.sign(b"a", "--locate", 65, status=2).stderr
-    assert "words" in desk.sign(b"a", "--split", "words", status=2).stderr
-    assert (
-        "256 MiB"
-        in desk.sign(b"a" * (4 << 20), "--split=lines", "--locate=64", "--repair", status=2).stderr
-    )
 
 
 @pytest.mark.parametrize("locate", [1, 4])

@@ -10,6 +10,8 @@ from scapy.utils import rdpcap
 
 import castsign as cs
 from castsign.packets import read_capture
+from cli.pcaps import pcap, spaced, udp
+from files.scarcity import MIB, cap, zeros
 from python.make_golden import FOUR, TIME, framed, save
 from python.wire_cases import CARRIERS, GOOSE, SIGNERS, rule_options, trust_options
 
@@ -217,27 +219,60 @@ def test_malformed_files(desk):
         assert message in desk.check(data, status=2).stderr
 
 
-def test_the_limits(desk):
+def test_check_refuses_a_file_past_the_limits(desk):
     one = write_evidence((desk.sign([cs.Datagram(cs.Flow(), b"")]), [0]))[13:]
     blocks = [one[:27] + number.to_bytes(8) + one[35:] for number in range(100_001)]
     data = START + len(blocks).to_bytes(4) + b"".join(blocks)
-    assert "more than 100000 packets" in desk.check(data, status=2).stderr
-    with desk.file.open("wb") as file:
-        file.truncate(2**28 + 1)
-    assert "out.evidence" in desk.run("check", desk.file, status=2).stderr
+    assert "more than 100000 packets" in desk.check(data, status=2, preexec_fn=cap(256)).stderr
+    with zeros(256 * MIB + 1) as pipe:
+        said = desk.run("check", "-", stdin=pipe, status=2, preexec_fn=cap(512)).stderr
+    assert "larger than the limit" in said
+
+
+def sign_stream(desk, count, size, step):
+    """Writes in.pcap, whose packets are `step` nanoseconds apart."""
+    frame = udp(bytes(size))[:-4]
+    capture = pcap(spaced((frame + index.to_bytes(4) for index in range(count)), step))
+    words = "sign", "--key", desk.trust.with_suffix(".key"), "-", "-o", "in.pcap"
+    desk.castsign(*words, input=capture, cwd=desk.folder)
+
+
+def extract_stream(desk, packets, mebibytes, **options):
+    words = "extract", "-p", packets, "in.pcap", "-o", desk.file
+    return desk.run(*words, preexec_fn=cap(mebibytes), **options).stderr
 
 
 def test_extract_stops_past_the_packet_limit(desk):
-    frame = bytes(framed(cs.Datagram(FOUR, b"1234")))
-    with (desk.folder / "plain.pcap").open("wb") as file:
-        file.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1))
-        for i in range(100_001):
-            file.write(struct.pack("<IIII", 1, i * 9, 46, 46) + frame[:-4] + i.to_bytes(4))
-    key = desk.trust.with_suffix(".key")
-    desk.castsign("sign", "--key", key, "plain.pcap", "-o", "in.pcap", cwd=desk.folder)
-    assert "at most 100000" in desk.extract([], "-p", "1-", status=2).stderr
-    desk.extract([], "-p", "2-")
-    assert desk.run("check", desk.file).stdout.endswith("packets 100000, verified 100000\n")
+    sign_stream(desk, 100_001, 4, 9000)
+    assert "at most 100000" in extract_stream(desk, "1-", 256, status=2)
+    extract_stream(desk, "2-", 256)
+    shown = desk.run("check", desk.file, preexec_fn=cap(256)).stdout
+    assert shown.endswith("packets 100000, verified 100000\n")
+
+
+def test_memory_holds_the_chosen_packets_once_and_no_others(desk):
+    sign_stream(desk, 94_000, 1316, 10**6)
+    assert "packets 835," in extract_stream(desk, "1-1000", 96)
+    assert "packets 94000," in extract_stream(desk, "1-", 256)
+    desk.run("check", desk.file, "-o", "payloads", preexec_fn=cap(192))
+    assert (desk.folder / "payloads").stat().st_size == 94_000 * 1316
+
+
+@pytest.mark.slow
+def test_extract_stops_past_256_mebibytes(desk):
+    sign_stream(desk, 4200, 64_000, 10**6)
+    assert "256 MiB" in extract_stream(desk, "1-", 384, status=2)
+    assert not desk.file.exists()
+    extract_stream(desk, "30-", 384)
+    assert 255 * MIB < desk.file.stat().st_size <= 256 * MIB
+    desk.run("check", desk.file, preexec_fn=cap(384))
+
+
+@pytest.mark.slow
+def test_a_piped_capture_has_at_most_4_gibibytes(desk):
+    with zeros(4096 * MIB + 1) as pipe:
+        words = "extract", "-p", "1", "-", "-o", desk.file
+        assert "4096 MiB" in desk.run(*words, stdin=pipe, status=2, preexec_fn=cap(256)).stderr
 
 
 @pytest.mark.parametrize(
