@@ -31,7 +31,7 @@ endif
 sources += files(folder / 'board.c')
 scripts = []
 if family == 'arm'
-  sources += files('arm/cortex.c', 'libc/string.c')
+  sources += files('arm/cortex.c', 'arm/flash.c', 'libc/string.c')
   scripts = [folder / 'memory.ld', 'arm/sections.ld']
   foreach script : scripts
     link_flags += '-T' + meson.current_source_dir() / script

@@ -1,6 +1,6 @@
 /* Arduino Due (SAM3X8E): samples A0, sends on the programming port, and keeps its state in the
  * second bank of flash, which can be written while code runs from the first. */
-#include "arm/cortex.h"
+#include "arm/flash.h"
 
 #define ADC_CONTROL REGISTER(0x400c0000)
 #define ADC_MODE REGISTER(0x400c0004)
@@ -46,6 +46,7 @@ enum {
 };
 
 BOARD_SETTINGS("due", 0, STORE - FLASH, STORE_SIZE, PAGE);
+const struct flash_layout flash_layout = {STORE, PAGE, PAGE};
 const uint8_t board_unit = CS_UNIT_COUNT;
 
 static void set_clock(volatile uint32_t *control, uint32_t value, uint32_t ready)
@@ -115,30 +116,23 @@ void board_busy(bool busy)
         PIOB_CLEAR = BIT(PIN_LED);
 }
 
-void board_store_read(void *out, uint32_t offset, size_t size)
-{
-    memcpy(out, (const void *)(STORE + offset), size);
-}
-
 /* Words stored in the bank go to the controller's page buffer. */
-static void flash_operate(uint32_t command, uint32_t offset, const uint8_t *data, size_t size)
+static void flash_operate(uint32_t command, uint32_t address, const uint8_t *data, size_t size)
 {
     for (size_t i = 0; i < PAGE; i += 4)
-        REGISTER(STORE + offset + i) = cortex_word(data, size, i);
+        REGISTER(address + i) = cortex_word(data, size, i);
     __asm__ volatile("dsb" ::: "memory");
-    FLASH1_COMMAND = 0x5a << 24 | offset / PAGE << 8 | command;
+    FLASH1_COMMAND = 0x5a << 24 | (address - STORE) / PAGE << 8 | command;
     while (!(FLASH1_STATUS & BIT(0)))
         ;
 }
 
-void board_store_write(uint32_t offset, const uint8_t *data, size_t size)
+void flash_write(uint32_t address, const uint8_t *data, size_t size)
 {
-    for (size_t i = 0; i < size; i += PAGE)
-        flash_operate(WRITE_PAGE, offset + i, data + i, size - i);
+    flash_operate(WRITE_PAGE, address, data, size);
 }
 
-void board_store_erase(uint32_t offset, size_t size)
+void flash_erase(uint32_t address)
 {
-    for (size_t i = 0; i < size; i += PAGE)
-        flash_operate(ERASE_AND_WRITE_PAGE, offset + i, NULL, 0);
+    flash_operate(ERASE_AND_WRITE_PAGE, address, NULL, 0);
 }

@@ -1,6 +1,6 @@
 /* EK-LM3S6965: samples ADC0, sends by UDP or else on UART0, and keeps its state in flash. */
 #include "app/datagram.h"
-#include "arm/cortex.h"
+#include "arm/flash.h"
 
 #define SYSTEM_BROWN_OUT REGISTER(0x400fe030)
 #define SYSTEM_REGULATOR REGISTER(0x400fe034)
@@ -57,6 +57,7 @@ enum {
 };
 
 BOARD_SETTINGS("lm3s6965", CS_BOARD_ETHERNET, STORE, STORE_SIZE, PAGE);
+const struct flash_layout flash_layout = {STORE, sizeof(uint32_t), PAGE};
 const uint8_t board_unit = CS_UNIT_COUNT;
 
 static void pause(uint32_t turns)
@@ -162,11 +163,6 @@ void board_busy(bool busy)
     GPIOF_PIN0 = busy;
 }
 
-void board_store_read(void *out, uint32_t offset, size_t size)
-{
-    memcpy(out, (const void *)(STORE + offset), size);
-}
-
 /* Kept whole and apart: QEMU lacks this controller, so the tests stop here and do its work. */
 __attribute__((noipa)) static void flash_operate(uint32_t command, uint32_t address, uint32_t word)
 {
@@ -177,14 +173,12 @@ __attribute__((noipa)) static void flash_operate(uint32_t command, uint32_t addr
         ;
 }
 
-void board_store_write(uint32_t offset, const uint8_t *data, size_t size)
+void flash_write(uint32_t address, const uint8_t *data, size_t size)
 {
-    for (size_t i = 0; i < size; i += 4)
-        flash_operate(FLASH_WRITE, STORE + offset + i, cortex_word(data, size, i));
+    flash_operate(FLASH_WRITE, address, cortex_word(data, size, 0));
 }
 
-void board_store_erase(uint32_t offset, size_t size)
+void flash_erase(uint32_t address)
 {
-    for (size_t i = 0; i < size; i += PAGE)
-        flash_operate(FLASH_ERASE, STORE + offset + i, 0);
+    flash_operate(FLASH_ERASE, address, 0);
 }

@@ -1,6 +1,6 @@
 /* BBC micro:bit v1 (nRF51822): samples edge pin 0, sends on the USB serial port, and keeps its
  * state in flash. */
-#include "arm/cortex.h"
+#include "arm/flash.h"
 
 #define CLOCK_CRYSTAL_START REGISTER(0x40000000)
 #define CLOCK_CRYSTAL_STARTED REGISTER(0x40000100)
@@ -49,6 +49,7 @@ enum {
 };
 
 BOARD_SETTINGS("microbit", 0, STORE, STORE_SIZE, PAGE);
+const struct flash_layout flash_layout = {STORE, sizeof(uint32_t), PAGE};
 const uint8_t board_unit = CS_UNIT_COUNT;
 
 void board_init(void)
@@ -115,11 +116,6 @@ void board_busy(bool busy)
         GPIO_CLEAR = BIT(PIN_LED_ROW);
 }
 
-void board_store_read(void *out, uint32_t offset, size_t size)
-{
-    memcpy(out, (const void *)(STORE + offset), size);
-}
-
 /* Kept whole and apart: the tests cut the power here. */
 __attribute__((noipa)) static void flash_operate(uint32_t mode, volatile uint32_t *target,
                                                  uint32_t value)
@@ -133,14 +129,12 @@ __attribute__((noipa)) static void flash_operate(uint32_t mode, volatile uint32_
     NVMC_CONFIG = NVMC_READ;
 }
 
-void board_store_write(uint32_t offset, const uint8_t *data, size_t size)
+void flash_write(uint32_t address, const uint8_t *data, size_t size)
 {
-    for (size_t i = 0; i < size; i += 4)
-        flash_operate(NVMC_WRITE, &REGISTER(STORE + offset + i), cortex_word(data, size, i));
+    flash_operate(NVMC_WRITE, &REGISTER(address), cortex_word(data, size, 0));
 }
 
-void board_store_erase(uint32_t offset, size_t size)
+void flash_erase(uint32_t address)
 {
-    for (size_t i = 0; i < size; i += PAGE)
-        flash_operate(NVMC_ERASE, &NVMC_ERASE_PAGE, STORE + offset + i);
+    flash_operate(NVMC_ERASE, &NVMC_ERASE_PAGE, address);
 }

@@ -1,5 +1,5 @@
 /* Raspberry Pi Pico: samples the chip's temperature, sends on GP0, and keeps its state in flash. */
-#include "arm/cortex.h"
+#include "arm/flash.h"
 
 #define CLOCK_REFERENCE REGISTER(0x40008030)
 #define CLOCK_REFERENCE_SELECTED REGISTER(0x40008038)
@@ -57,6 +57,7 @@ enum {
 };
 
 BOARD_SETTINGS("pico", 0, STORE, STORE_SIZE, SECTOR);
+const struct flash_layout flash_layout = {FLASH + STORE, PAGE, SECTOR};
 const uint8_t board_unit = CS_UNIT_MILLICELSIUS;
 
 static void await(const volatile uint32_t *status, uint32_t mask)
@@ -146,11 +147,6 @@ void board_busy(bool busy)
         GPIO_CLEAR = BIT(PIN_LED);
 }
 
-void board_store_read(void *out, uint32_t offset, size_t size)
-{
-    memcpy(out, (const void *)(FLASH + STORE + offset), size);
-}
-
 /* Calls a function of the boot ROM, which ignores the arguments that it does not take. */
 static void call_rom(const char code[2], uint32_t a, uint32_t b, uint32_t c, uint32_t d)
 {
@@ -171,19 +167,17 @@ static void flash_operate(const char code[2], uint32_t a, uint32_t b, uint32_t c
     call_rom("CX", 0, 0, 0, 0); /* flash_enter_cmd_xip */
 }
 
-void board_store_write(uint32_t offset, const uint8_t *data, size_t size)
+void flash_write(uint32_t address, const uint8_t *data, size_t size)
 {
     uint8_t page[PAGE];
 
-    for (size_t i = 0; i < size; i += PAGE) {
-        memset(page, 0xff, sizeof page);
-        memcpy(page, data + i, CS_MIN(size - i, PAGE));
-        flash_operate("RP", STORE + offset + i, (uintptr_t)page, PAGE, 0);
-    }
+    memset(page, 0xff, sizeof page);
+    memcpy(page, data, size);
+    flash_operate("RP", address - FLASH, (uintptr_t)page, PAGE, 0);
     cs_wipe(page, sizeof page);
 }
 
-void board_store_erase(uint32_t offset, size_t size)
+void flash_erase(uint32_t address)
 {
-    flash_operate("RE", STORE + offset, size, SECTOR, 0x20);
+    flash_operate("RE", address - FLASH, SECTOR, SECTOR, 0x20);
 }
