@@ -34,7 +34,7 @@ library_sources = files(
   'mtss/family.c', 'mtss/parity.c', 'mtss/proof.c', 'mtss/repair.c', 'mtss/scan.c', 'mtss/search.c',
   'mtss/shift.c', 'mtss/sign.c', 'mtss/signature.c', 'mtss/split.c', 'mtss/verify.c', 'mtss/xml.c',
   'host/file.c', 'host/report.c', 'host/report_table.c', 'host/state.c', 'host/system.c',
-  'host/text.c',
+  'host/text.c', 'host/udp.c',
   'host/capture/read.c', 'host/capture/write.c',
   'host/filesig/keys.c', 'host/filesig/map.c',
   'host/fleet/csv.c', 'host/fleet/image.c', 'host/fleet/roster.c',

@@ -252,9 +252,9 @@ def test_a_full_socket_counts_as_overrun(rig, lab, packets):
         ("COM3", "not a serial port's path"),
         ("./tty@1234", "baud rate"),
         ("./fleet.pub", "not a serial port"),
-        ("udp:5000", "not an address and a port"),
-        ("udp:127.0.0.1", "not an address and a port"),
-        ("udp:127.0.0.1:5-6", "not an address and a port"),
+        ("udp:5000", "not an address and port"),
+        ("udp:127.0.0.1", "not an address and port"),
+        ("udp:127.0.0.1:5-6", "not an address and port"),
         ("udp:127.0.0.1:5@", "cannot name an interface"),
     ],
 )

@@ -10,8 +10,8 @@
 #include "host/file.h"
 #include "host/fleet/image.h"
 #include "host/key/keyfile.h"
-#include "host/sensor/port.h"
 #include "host/text.h"
+#include "host/udp.h"
 #include "scheme/error.h"
 #include "scheme/hases/device.h"
 
@@ -57,7 +57,7 @@ static const struct option options[] = {
 struct request {
     const char *key, *image, *output;
     uint64_t interval, batch, lease;
-    struct cs_udp_address to;
+    union cs_udp_address to;
     struct in_addr address;
     bool force;
 };
@@ -70,13 +70,13 @@ struct result {
     char eeprom_path[PATH_MAX];
 };
 
-static int take_destination(struct cs_udp_address *to, struct cs_error *error)
+static int take_destination(union cs_udp_address *to, struct cs_error *error)
 {
-    int result = cs_udp_parse(to, optarg, error);
+    int result = cs_udp_parse(to, optarg, true, error);
     uint32_t address = ntohl(to->v4.sin_addr.s_addr);
 
-    if (!result && (to->any.sa_family != AF_INET || to->interface[0] ||
-                    !(IN_MULTICAST(address) || address == INADDR_BROADCAST)))
+    if (!result &&
+        (to->any.sa_family != AF_INET || !(IN_MULTICAST(address) || address == INADDR_BROADCAST)))
         return cs_fail(error, EINVAL,
                        "\"%.100s\" is no IPv4 multicast group or 255.255.255.255; "
                        "the board has no ARP",
@@ -130,7 +130,7 @@ static int parse(struct request *request, int argc, char **argv)
     }
     if (!*request->key || !*request->output || optind != argc - 1)
         return cli_fail("fleet provision takes --key DEVICE.key, one IMAGE and -o OUT");
-    if (!request->to.size != !request->address.s_addr)
+    if (!request->to.any.sa_family != !request->address.s_addr)
         return cli_fail("--to and --address go together");
     if (strcmp(request->output, "-") == 0)
         return cli_fail("the image holds a secret key: -o takes a file, not stdout");
@@ -203,7 +203,7 @@ static int fill_settings(struct cs_settings *settings, const struct cs_key *key,
     if (!page || (size + page - 1) / page * page * SLOTS_MIN > cs_get32(settings->store_size))
         return cs_fail(error, ENOSPC, "the store of the %.16s is too small for a key of depth %u",
                        settings->board, id->depth);
-    if (request->to.size && !(settings->features & CS_BOARD_ETHERNET))
+    if (request->to.any.sa_family && !(settings->features & CS_BOARD_ETHERNET))
         return cs_fail(error, EINVAL, "--to: the %.16s has no Ethernet", settings->board);
     settings->scheme = id->scheme;
     settings->depth = id->depth;

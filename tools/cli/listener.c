@@ -1,7 +1,6 @@
 #include "listener.h"
 
 #include <errno.h>
-#include <linux/sock_diag.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -16,7 +15,7 @@ enum {
 };
 
 struct slot {
-    union cli_address source;
+    union cs_udp_address source;
     struct iovec vector;
     _Alignas(struct cmsghdr) char control[128];
     uint8_t frame[CLI_HEADERS_MAX + DATAGRAM_MAX];
@@ -24,7 +23,7 @@ struct slot {
 
 struct queue {
     int fd;
-    union cli_address address;
+    union cs_udp_address address;
     unsigned next, count;
     bool drained; /* it was empty after the other queue's packets had come */
     struct mmsghdr messages[BATCH];
@@ -37,67 +36,23 @@ struct cli_listener {
     uint32_t dropped;
 };
 
-static int set_option(int fd, int level, int name, int value)
-{
-    return setsockopt(fd, level, name, &value, sizeof value);
-}
-
-static int join(int fd, int level, const struct cli_listener_options *options)
-{
-    struct group_source_req one = {.gsr_interface = options->interface};
-    struct group_req any = {.gr_interface = options->interface};
-
-    memcpy(&any.gr_group, &options->address, sizeof options->address);
-    if (!options->source_count)
-        return setsockopt(fd, level, MCAST_JOIN_GROUP, &any, sizeof any);
-    one.gsr_group = any.gr_group;
-    for (size_t i = 0; i < options->source_count; i++) {
-        memcpy(&one.gsr_source, &options->sources[i], sizeof options->sources[i]);
-        if (setsockopt(fd, level, MCAST_JOIN_SOURCE_GROUP, &one, sizeof one))
-            return -1;
-    }
-    return 0;
-}
-
-static int configure(int fd, const struct cli_listener_options *options)
-{
-    bool v4 = options->address.any.sa_family == AF_INET;
-    int level = v4 ? IPPROTO_IP : IPPROTO_IPV6;
-
-    /* Without privileges, net.core.rmem_max caps this. */
-    if (set_option(fd, SOL_SOCKET, SO_RCVBUFFORCE, SOCKET_BUFFER))
-        set_option(fd, SOL_SOCKET, SO_RCVBUF, SOCKET_BUFFER);
-    /* Several receivers can share a group, but one would take all of a unicast port's traffic. */
-    return set_option(fd, SOL_SOCKET, SO_REUSEADDR, cli_address_is_group(&options->address)) ||
-           set_option(fd, SOL_SOCKET, SO_TIMESTAMPNS, 1) ||
-           set_option(fd, level, v4 ? IP_PKTINFO : IPV6_RECVPKTINFO, 1) ||
-           set_option(fd, level, v4 ? IP_MULTICAST_ALL : IPV6_MULTICAST_ALL, 0) ||
-           (!v4 && set_option(fd, level, IPV6_V6ONLY, 1)) ||
-           (options->interface &&
-            set_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX, (int)options->interface));
-}
-
-static int open_queue(struct queue *queue, const struct cli_listener_options *options,
+static int open_queue(struct queue *queue, struct cs_udp_listen_options options, const char *name,
                       uint16_t port)
 {
-    sa_family_t family = options->address.any.sa_family;
-    const char *advice = options->interface ? "" : "; try --interface";
+    struct cs_error error;
 
-    queue->address = cli_address_with_port(options->address, port);
-    queue->fd = socket(family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (queue->fd < 0 || configure(queue->fd, options) ||
-        bind(queue->fd, &queue->address.any, cli_address_size(&queue->address)))
-        return cli_fail("%s: cannot listen on port %u%s: %s%s", options->name, port,
-                        port == CS_MANIFEST_PORT ? " for manifests" : "", strerror(errno),
-                        errno == EINVAL ? advice : "");
-    if (cli_address_is_group(&options->address) &&
-        join(queue->fd, family == AF_INET ? IPPROTO_IP : IPPROTO_IPV6, options))
-        return cli_fail("%s: cannot join the group: %s%s", options->name, strerror(errno),
-                        errno == ENODEV ? advice : "");
-    return CLI_OK;
+    queue->address = options.address = cs_udp_with_port(options.address, port);
+    options.buffer = SOCKET_BUFFER;
+    options.details = true;
+    queue->fd = cs_udp_listen(&options, &error);
+    if (queue->fd >= 0)
+        return CLI_OK;
+    bool unrouted = !options.interface && (queue->fd == -EINVAL || queue->fd == -ENODEV);
+    return cli_fail("%s: %s%s", name, error.text, unrouted ? "; try --interface" : "");
 }
 
-struct cli_listener *cli_listener_open(const struct cli_listener_options *options)
+struct cli_listener *cli_listener_open(const struct cs_udp_listen_options *options,
+                                       const char *name)
 {
     struct cli_listener *listener = calloc(1, sizeof *listener);
 
@@ -107,8 +62,8 @@ struct cli_listener *cli_listener_open(const struct cli_listener_options *option
     }
     listener->queues[0].fd = -1;
     /* Manifests first, so that no packet is heard whose proof could not be. */
-    if (open_queue(&listener->queues[1], options, CS_MANIFEST_PORT) == 0 &&
-        open_queue(&listener->queues[0], options, cli_address_port(&options->address)) == 0)
+    if (open_queue(&listener->queues[1], *options, name, CS_MANIFEST_PORT) == 0 &&
+        open_queue(&listener->queues[0], *options, name, cs_udp_port(&options->address)) == 0)
         return listener;
     cli_listener_close(listener);
     return NULL;
@@ -177,7 +132,7 @@ static uint64_t arrival_of(struct queue *queue)
 static struct cs_frame take_frame(struct queue *queue)
 {
     struct slot *slot = &queue->slots[queue->next];
-    union cli_address destination = queue->address;
+    union cs_udp_address destination = queue->address;
     struct in6_pktinfo v6 = {0};
     struct in_pktinfo v4 = {0};
 
@@ -188,7 +143,7 @@ static struct cs_frame take_frame(struct queue *queue)
         read_control(&v6, sizeof v6, queue, IPPROTO_IPV6, IPV6_PKTINFO);
         destination.v6.sin6_addr = v6.ipi6_addr;
     }
-    struct cs_flow flow = cli_flow_between(&slot->source, &destination);
+    struct cs_flow flow = cs_udp_flow(&slot->source, &destination);
     size_t size = cs_frame_wrap(slot->frame, sizeof slot->frame, &flow, slot->vector.iov_base,
                                 queue->messages[queue->next++].msg_len);
     return (struct cs_frame){.data = slot->frame, .size = (uint32_t)size, .link_type = CS_LINK_RAW};
@@ -223,10 +178,8 @@ bool cli_listener_next(struct cs_frame *frame, struct cs_time *time, struct cli_
 
 uint32_t cli_listener_dropped(struct cli_listener *listener)
 {
-    uint32_t memory[SK_MEMINFO_VARS], before = listener->dropped;
-    socklen_t size = sizeof memory;
+    uint32_t before = listener->dropped;
 
-    if (getsockopt(listener->queues[0].fd, SOL_SOCKET, SO_MEMINFO, memory, &size) == 0)
-        listener->dropped = memory[SK_MEMINFO_DROPS];
+    listener->dropped = cs_udp_dropped(listener->queues[0].fd);
     return listener->dropped - before;
 }

@@ -7,20 +7,11 @@
 
 #include "live.h"
 
-#define CLI_SOURCES_MAX 64
-
-struct cli_listener_options {
-    const char *name; /* for errors */
-    union cli_address address;
-    unsigned interface;                         /* 0: by the routing table */
-    union cli_address sources[CLI_SOURCES_MAX]; /* of a source-specific join */
-    size_t source_count;
-};
-
 struct cli_listener;
 
-/* Reports a failure. */
-struct cli_listener *cli_listener_open(const struct cli_listener_options *options);
+/* Reports a failure, under `name`. */
+struct cli_listener *cli_listener_open(const struct cs_udp_listen_options *options,
+                                       const char *name);
 void cli_listener_close(struct cli_listener *listener);
 void cli_listener_fds(struct pollfd fds[2], const struct cli_listener *listener);
 

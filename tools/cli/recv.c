@@ -57,10 +57,10 @@ static const struct option options[] = {
 
 #define YEAR (CS_SECOND * 86400 * 365)
 
-static int take_source(struct cli_listener_options *listen)
+static int take_source(struct cs_udp_listen_options *listen)
 {
-    if (listen->source_count == CLI_SOURCES_MAX)
-        return cli_fail("--source may be given at most %d times", CLI_SOURCES_MAX);
+    if (listen->source_count == CS_UDP_SOURCES_MAX)
+        return cli_fail("--source may be given at most %d times", CS_UDP_SOURCES_MAX);
     return cli_address_parse(&listen->sources[listen->source_count++], optarg, false);
 }
 
@@ -112,14 +112,14 @@ static int take_option(struct cli_recv *recv, int option)
 
 static int take_group(struct cli_recv *recv, const char *text)
 {
-    struct cli_listener_options *listen = &recv->listen;
+    struct cs_udp_listen_options *listen = &recv->listen;
 
-    listen->name = text;
+    recv->group = text;
     if (cli_address_parse(&listen->address, text, true))
         return CLI_USAGE;
     if (recv->device_count)
         return cli_fail("--device goes with --sensors; for a flow, give the key a scope");
-    if (listen->source_count && !cli_address_is_group(&listen->address))
+    if (listen->source_count && !cs_udp_is_group(&listen->address))
         return cli_fail("--source needs a multicast group, and %s is none", text);
     for (size_t i = 0; i < listen->source_count; i++)
         if (listen->sources[i].any.sa_family != listen->address.any.sa_family)
@@ -153,7 +153,7 @@ static int open_floors(struct cli_recv *recv)
     struct cs_error error;
 
     if (!recv->input_count) {
-        struct cs_flow flow = cli_flow_between(&recv->listen.address, &recv->listen.address);
+        struct cs_flow flow = cs_udp_flow(&recv->listen.address, &recv->listen.address);
         cs_flow_format(source, group, &flow);
         snprintf(name, sizeof name, "recv-%.58s", group);
         for (char *at = name; (at = strpbrk(at, "[]:"));)

@@ -11,10 +11,10 @@
 
 struct cli_recv {
     struct cli_verifying verifying;
-    struct cli_listener_options listen;
+    struct cs_udp_listen_options listen;
     const char *inputs[CS_SENSORS_INPUTS_MAX], *devices[CLI_DEVICE_PATTERNS_MAX];
     size_t input_count, device_count;
-    const char *output, *report_path, *state;
+    const char *group, *output, *report_path, *state;
     struct cs_floor_file *floors; /* with --state */
     uint32_t count;               /* stop after this many deliveries; 0: never */
     uint64_t timeout;             /* or after this long without one; 0: never */

@@ -198,7 +198,7 @@ static int open_receiver(struct receiver *receiver)
     bool to_file = recv->output && strcmp(recv->output, "-") != 0;
 
     /* Manifests may list the group's other ports too, whose packets would count as lost. */
-    struct cs_flow flow = cli_flow_between(&recv->listen.address, &recv->listen.address);
+    struct cs_flow flow = cs_udp_flow(&recv->listen.address, &recv->listen.address);
     receiver->match = (struct cs_match){
         .kind = flow.kind, .first_port = flow.destination_port, .last_port = flow.destination_port};
     recv->verifying.options.matches = &receiver->match;
@@ -209,7 +209,7 @@ static int open_receiver(struct receiver *receiver)
         return CLI_USAGE;
     if (recv->floors && cs_floor_file_restore(recv->floors, recv->verifying.verifier))
         return cli_fail("%s: cannot restore the replay floors", recv->state);
-    receiver->listener = cli_listener_open(&recv->listen);
+    receiver->listener = cli_listener_open(&recv->listen, recv->group);
     if (!receiver->listener)
         return CLI_USAGE;
     if (to_file && strncmp(recv->output, "udp:", 4) == 0)
@@ -217,7 +217,7 @@ static int open_receiver(struct receiver *receiver)
     receiver->out = to_file ? fopen(recv->output, "ae") : fdopen(dup(STDOUT_FILENO), "w");
     if (!receiver->out)
         return cli_fail("%s: %s", to_file ? recv->output : "stdout", strerror(errno));
-    cli_warn("listening on %s", recv->listen.name);
+    cli_warn("listening on %s", recv->group);
     return CLI_OK;
 }
 

@@ -41,7 +41,7 @@ static const struct option options[] = {
 struct sender {
     struct cli_signing signing;
     const char *target, *state;
-    union cli_address source, destination;
+    union cs_udp_address source, destination;
     unsigned interface;
     uint32_t size, rate, ttl;
 
@@ -95,16 +95,11 @@ static int parse(struct sender *sender, int argc, char **argv)
     return CLI_OK;
 }
 
-static int set_option(int fd, int level, int name, int value)
-{
-    return setsockopt(fd, level, name, &value, sizeof value);
-}
-
 /* A socket bound to the source. Returns -1 and sets errno if it fails. */
 static int open_socket(const struct sender *sender)
 {
     bool v4 = sender->destination.any.sa_family == AF_INET;
-    bool group = cli_address_is_group(&sender->destination);
+    bool group = cs_udp_is_group(&sender->destination);
     int level = v4 ? IPPROTO_IP : IPPROTO_IPV6;
     int ttl = v4 ? (group ? IP_MULTICAST_TTL : IP_TTL)
                  : (group ? IPV6_MULTICAST_HOPS : IPV6_UNICAST_HOPS);
@@ -112,11 +107,11 @@ static int open_socket(const struct sender *sender)
 
     if (fd < 0)
         return -1;
-    if (set_option(fd, SOL_SOCKET, SO_BROADCAST, 1) ||
-        (sender->ttl && set_option(fd, level, ttl, (int)sender->ttl)) ||
+    if (cs_udp_set_option(fd, SOL_SOCKET, SO_BROADCAST, 1) ||
+        (sender->ttl && cs_udp_set_option(fd, level, ttl, (int)sender->ttl)) ||
         (sender->interface &&
-         set_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX, (int)sender->interface)) ||
-        bind(fd, &sender->source.any, cli_address_size(&sender->source))) {
+         cs_udp_set_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX, (int)sender->interface)) ||
+        bind(fd, &sender->source.any, cs_udp_size(&sender->source))) {
         close(fd);
         return -1;
     }
@@ -134,11 +129,11 @@ static int find_route(struct sender *sender)
     if (probe < 0)
         return -1;
     bool failed =
-        connect(probe, &sender->destination.any, cli_address_size(&sender->destination)) ||
+        connect(probe, &sender->destination.any, cs_udp_size(&sender->destination)) ||
         getsockname(probe, &sender->source.any, &size) ||
         getsockopt(probe, v4 ? IPPROTO_IP : IPPROTO_IPV6, v4 ? IP_MTU : IPV6_MTU, &mtu, &mtu_size);
     close(probe);
-    sender->source = cli_address_with_port(sender->source, 0);
+    sender->source = cs_udp_with_port(sender->source, 0);
     if (!sender->signing.mtu)
         sender->signing.mtu = (uint32_t)CS_MIN(mtu, CLI_MTU_MAX);
     return failed ? -1 : 0;
@@ -152,16 +147,15 @@ static int open_path(struct sender *sender)
         getsockname(sender->socket, &sender->source.any, &size))
         return cli_fail("cannot send to %s: %s%s", sender->target, strerror(errno),
                         sender->interface ? "" : "; try --interface");
-    sender->flow = cli_flow_between(&sender->source, &sender->destination);
+    sender->flow = cs_udp_flow(&sender->source, &sender->destination);
     return CLI_OK;
 }
 
 static void transmit(struct sender *sender, uint16_t port, const uint8_t *payload, size_t size)
 {
-    union cli_address to = cli_address_with_port(sender->destination, port);
+    union cs_udp_address to = cs_udp_with_port(sender->destination, port);
 
-    if (sender->failed ||
-        sendto(sender->socket, payload, size, 0, &to.any, cli_address_size(&to)) >= 0)
+    if (sender->failed || sendto(sender->socket, payload, size, 0, &to.any, cs_udp_size(&to)) >= 0)
         return;
     cli_warn("cannot send to %s: %s", sender->target, strerror(errno));
     sender->failed = true;

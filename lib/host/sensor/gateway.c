@@ -233,7 +233,7 @@ static void read_datagrams(struct cs_sensors *self, struct input *input)
             take_packet(self, input, packet, (size_t)size);
     }
     /* Only a socket that was busy can have been full. */
-    uint32_t dropped = cs_port_dropped(input->fd);
+    uint32_t dropped = cs_udp_dropped(input->fd);
     cs_verifier_add_overrun(self->verifier, dropped - input->dropped);
     input->dropped = dropped;
 }

@@ -1,13 +1,10 @@
 #include "host/sensor/port.h"
 
 #include <fcntl.h>
-#include <linux/sock_diag.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#include <castsign/frame.h>
 
 #include "core/bytes.h"
 #include "scheme/error.h"
@@ -25,45 +22,24 @@ static const struct {
     {"1000000", B1000000}, {"2000000", B2000000},
 };
 
-int cs_udp_parse(struct cs_udp_address *address, const char *text, struct cs_error *error)
+static int parse_udp(struct cs_port *port, const char *text, struct cs_error *error)
 {
     const char *at = strchrnul(text, '@');
-    char endpoint[CS_ENDPOINT_TEXT_SIZE] = "";
-    struct cs_match match;
+    char endpoint[2 * CS_ENDPOINT_TEXT_SIZE];
 
-    *address = (struct cs_udp_address){0};
-    if ((size_t)(at - text) < sizeof endpoint)
-        memcpy(endpoint, text, (size_t)(at - text));
-    if (strchr(endpoint, '/') || cs_match_parse(&match, endpoint, NULL) ||
-        match.kind == CS_FLOW_ETHERNET || match.first_port != match.last_port || !match.first_port)
-        return cs_fail(error, EINVAL,
-                       "\"%.100s\" is not an address and a port, such as "
-                       "239.1.1.1:5000 or [ff15::1]:5000",
-                       text);
-    if (*at && (!at[1] || strlen(at + 1) >= sizeof address->interface))
+    if (*at && (!at[1] || strlen(at + 1) >= sizeof port->interface))
         return cs_fail(error, EINVAL, "\"%.100s\" cannot name an interface", at + 1);
     if (*at)
-        memcpy(address->interface, at + 1, strlen(at + 1));
-
-    if (match.kind == CS_FLOW_IPV4) {
-        address->v4.sin_family = AF_INET;
-        address->v4.sin_port = htons(match.first_port);
-        memcpy(&address->v4.sin_addr, match.address, sizeof address->v4.sin_addr);
-        address->size = sizeof address->v4;
-    } else {
-        address->v6.sin6_family = AF_INET6;
-        address->v6.sin6_port = htons(match.first_port);
-        memcpy(&address->v6.sin6_addr, match.address, sizeof address->v6.sin6_addr);
-        address->size = sizeof address->v6;
-    }
-    return 0;
+        memcpy(port->interface, at + 1, strlen(at + 1));
+    snprintf(endpoint, sizeof endpoint, "%.*s", (int)(at - text), text);
+    return cs_udp_parse(&port->address, endpoint, true, error);
 }
 
 static int parse(struct cs_port *port, const char *text, struct cs_error *error)
 {
     *port = (struct cs_port){.udp = strncasecmp(text, UDP_PREFIX, strlen(UDP_PREFIX)) == 0};
     if (port->udp)
-        return cs_udp_parse(&port->address, text + strlen(UDP_PREFIX), error);
+        return parse_udp(port, text + strlen(UDP_PREFIX), error);
     if (!*text || strlen(text) >= sizeof port->path)
         return cs_fail(error, EINVAL, "\"%.100s\" cannot name a file", text);
     memcpy(port->path, text, strlen(text));
@@ -135,51 +111,30 @@ static int open_serial(const struct cs_port *port, struct cs_error *error)
     return fd;
 }
 
-static int open_socket(const struct cs_udp_address *address, struct cs_error *error)
+static int open_listener(const struct cs_port *port, struct cs_error *error)
 {
-    int fd = socket(address->any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    struct cs_udp_listen_options options = {.address = port->address, .buffer = SOCKET_BUFFER};
 
-    if (fd < 0)
-        return give_up(fd, "make a socket", error);
-    if (address->interface[0] &&
-        setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, address->interface, sizeof address->interface))
-        return give_up(fd, "use the interface", error);
-    return fd;
-}
-
-static int open_listener(const struct cs_udp_address *address, struct cs_error *error)
-{
-    int fd = open_socket(address, error), size = SOCKET_BUFFER;
-    bool v4 = address->any.sa_family == AF_INET;
-    int multicast = v4 ? IN_MULTICAST(ntohl(address->v4.sin_addr.s_addr))
-                       : IN6_IS_ADDR_MULTICAST(&address->v6.sin6_addr);
-    struct group_req group = {.gr_interface = if_nametoindex(address->interface)};
-
-    if (fd < 0)
-        return fd;
-    if (setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &size, sizeof size))
-        setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &size, sizeof size);
-    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &multicast, sizeof multicast);
-    if (bind(fd, &address->any, address->size))
-        return give_up(fd, "listen there", error);
-    memcpy(&group.gr_group, &address->any, address->size);
-    if (multicast &&
-        setsockopt(fd, v4 ? IPPROTO_IP : IPPROTO_IPV6, MCAST_JOIN_GROUP, &group, sizeof group))
-        return give_up(fd, "join the group", error);
-    return fd;
+    if (port->interface[0] && !(options.interface = if_nametoindex(port->interface)))
+        return give_up(-1, "use the interface", error);
+    return cs_udp_listen(&options, error);
 }
 
 int cs_port_open_input(const struct cs_port *port, struct cs_error *error)
 {
-    return port->udp ? open_listener(&port->address, error) : open_serial(port, error);
+    return port->udp ? open_listener(port, error) : open_serial(port, error);
 }
 
-uint32_t cs_port_dropped(int fd)
+static int open_sender(const struct cs_port *port, struct cs_error *error)
 {
-    uint32_t values[SK_MEMINFO_VARS] = {0};
+    int fd = socket(port->address.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-    getsockopt(fd, SOL_SOCKET, SO_MEMINFO, values, &(socklen_t){sizeof values});
-    return values[SK_MEMINFO_DROPS];
+    if (fd < 0)
+        return give_up(fd, "make a socket", error);
+    if (port->interface[0] &&
+        setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, port->interface, sizeof port->interface))
+        return give_up(fd, "use the interface", error);
+    return fd;
 }
 
 static bool is_stdout(const struct cs_port *port)
@@ -192,7 +147,7 @@ int cs_port_open_output(const struct cs_port *port, struct cs_error *error)
     const int flags = O_WRONLY | O_APPEND | O_CREAT | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
 
     if (port->udp)
-        return open_socket(&port->address, error);
+        return open_sender(port, error);
     int fd =
         is_stdout(port) ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0) : open(port->path, flags, 0644);
     return fd < 0 ? give_up(fd, "open it", error) : fd;
@@ -210,7 +165,9 @@ bool cs_port_moved(const struct cs_port *port, int fd)
 int cs_port_write(const struct cs_port *port, int fd, const char *line, size_t size)
 {
     if (port->udp)
-        return sendto(fd, line, size, 0, &port->address.any, port->address.size) < 0 ? -errno : 0;
+        return sendto(fd, line, size, 0, &port->address.any, cs_udp_size(&port->address)) < 0
+                   ? -errno
+                   : 0;
     for (size_t done = 0; done < size;) {
         ssize_t written = write(fd, line + done, size - done);
         if (written >= 0)
