@@ -44,7 +44,8 @@ library_sources = files(
   'host/log/list.c', 'host/log/store.c', 'host/log/writer.c',
   'host/oracle/channel.c', 'host/oracle/client.c', 'host/oracle/export.c', 'host/oracle/protocol.c',
   'host/oracle/remote.c', 'host/oracle/requests.c', 'host/oracle/tls.c',
-  'host/sensor/devices.c', 'host/sensor/gateway.c', 'host/sensor/output.c', 'host/sensor/port.c',
+  'host/sensor/devices.c', 'host/sensor/gateway.c', 'host/sensor/inputs.c',
+  'host/sensor/output.c', 'host/sensor/port.c',
 )
 
 castsign_static = static_library('castsign', library_sources, include_directories: includes,
