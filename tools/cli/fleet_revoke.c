@@ -1,3 +1,5 @@
+#include <stdlib.h>
+
 #include "fleet.h"
 #include "host/key/keyfile.h"
 
@@ -15,26 +17,26 @@ struct job {
     struct cli_fleet fleet;
 };
 
-static int revoke_all(struct job *job, char **names, int count)
+static int revoke_all(struct job *job, struct cs_device *devices, char **names, size_t count)
 {
+    const struct cs_roster *roster = &job->fleet.roster;
     char beside[PATH_MAX + 16];
     const char *out = job->out ? job->out : beside;
     struct cs_error error;
 
     snprintf(beside, sizeof beside, "%s.revoked", job->fleet.stem);
-    for (int i = 0; i < count; i++)
-        if (!cli_fleet_member(&job->fleet, names[i], job->generation))
-            return CLI_USAGE;
-    for (int i = 0; i < count; i++) {
+    for (size_t i = 0; i < count; i++) {
         struct cs_member *member = cli_fleet_member(&job->fleet, names[i], job->generation);
-        if (cs_revocation_save(out, job->fleet.master->id, &member->id.device, job->reason, &error))
-            return cli_fail("%s", error.text);
-        printf("%s: revoked up to generation %u\n", names[i], member->id.device.generation);
-        while (member) {
+        if (!member)
+            return CLI_USAGE;
+        devices[i] = member->id.device;
+        for (; member; member = cs_roster_find(roster, names[i], member->id.device.generation - 1))
             member->revoked = true;
-            member = cs_roster_find(&job->fleet.roster, names[i], member->id.device.generation - 1);
-        }
     }
+    if (cs_revocation_save_all(out, job->fleet.master->id, devices, count, job->reason, &error))
+        return cli_fail("%s", error.text);
+    for (size_t i = 0; i < count; i++)
+        printf("%s: revoked up to generation %u\n", names[i], devices[i].generation);
     cli_warn("written to %s; each verifier needs it beside the .pub file, and a reload", out);
     return cli_fleet_save(&job->fleet);
 }
@@ -66,9 +68,14 @@ int cli_fleet_revoke(int argc, char **argv)
     }
     if (optind == argc)
         return cli_fail("fleet revoke needs a DEVICE; see --help");
+    size_t count = (size_t)(argc - optind);
+    struct cs_device *devices = calloc(count, sizeof *devices);
+    if (!devices)
+        return cli_fail("out of memory");
     int status = cli_fleet_open(&job.fleet, job.master, true);
     if (status == CLI_OK)
-        status = revoke_all(&job, argv + optind, argc - optind);
+        status = revoke_all(&job, devices, argv + optind, count);
     cli_fleet_close(&job.fleet);
+    free(devices);
     return status;
 }

@@ -55,6 +55,10 @@ char *cs_scope_format(char out[CS_SCOPE_TEXT_SIZE], const struct cs_scope *scope
  * file is KEYID.revoked. `reason` may be NULL. */
 int cs_revocation_save(const char *path, const uint8_t key_id[CS_KEY_ID_SIZE],
                        const struct cs_device *device, const char *reason, struct cs_error *error);
+/* The same for `count` devices, of which all or none are written. With none, it revokes the key. */
+int cs_revocation_save_all(const char *path, const uint8_t key_id[CS_KEY_ID_SIZE],
+                           const struct cs_device *devices, size_t count, const char *reason,
+                           struct cs_error *error);
 /* Applies a .revoked file's text, which is as from cs_file_read and is changed. */
 int cs_revocation_parse(struct cs_trust *trust, uint8_t *text, size_t size, struct cs_error *error);
 

@@ -1,17 +1,13 @@
-/* Trust folders, and the revocations in them. */
+/* Trust folders: which of their files are keys and revocations. */
 #include <dirent.h>
-#include <fcntl.h>
-#include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <strings.h>
-#include <sys/file.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "host/file.h"
-#include "host/key/fields.h"
 #include "host/key/keyfile.h"
+#include "host/key/revocation.h"
 #include "host/text.h"
 #include "scheme/error.h"
 
@@ -27,100 +23,6 @@ static bool is_folder(const char *path)
     struct stat status;
 
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-}
-
-static int parse_device(struct cs_device *device, const char *name, const char *generation,
-                        struct cs_error *error)
-{
-    uint64_t number;
-
-    if (!cs_device_name_valid(name, strlen(name)))
-        return cs_fail(error, EINVAL, "\"%.80s\" is not a device's name", name);
-    if (cs_parse_number(&number, generation, 0, UINT16_MAX, error))
-        return -EINVAL;
-    *device = (struct cs_device){.generation = (uint16_t)number};
-    memcpy(device->name, name, strlen(name));
-    return 0;
-}
-
-/* Every field is critical: a revocation that is not understood must not be passed over. */
-static int apply_field(struct cs_trust *trust, const struct cs_fields *fields,
-                       struct cs_error *error)
-{
-    bool whole_key = strcmp(fields->name, "key") == 0;
-    uint8_t id[CS_KEY_ID_SIZE];
-    struct cs_device device;
-    char *words[4], *rest;
-    size_t count = 0;
-
-    if (!whole_key && strcmp(fields->name, "device") != 0)
-        return cs_fail(error, ENOTSUP, "unknown field \"%.40s\"; expected key or device",
-                       fields->name);
-    while (count < CS_COUNT(words) &&
-           (words[count] = strtok_r(count ? NULL : fields->value, " \t", &rest)))
-        count++;
-    if (count != (whole_key ? 1 : 3))
-        return cs_fail(error, EINVAL, "expected \"key: ID\" or \"device: ID NAME GENERATION\"");
-    if (cs_parse_hex(id, sizeof id, words[0], error) ||
-        (!whole_key && parse_device(&device, words[1], words[2], error)))
-        return -EINVAL;
-    if (cs_trust_revoke(trust, id, whole_key ? NULL : &device))
-        return cs_fail(error, ENOMEM, "out of memory");
-    return 0;
-}
-
-/* Renaming NAME.pub to NAME.revoked revokes that key. */
-static int apply_key(struct cs_trust *trust, uint8_t *text, size_t size, struct cs_error *error)
-{
-    struct cs_key *key = cs_keyfile_parse(text, size, CS_KEY_PUBLIC, error);
-
-    if (!key)
-        return -EINVAL;
-    int result = cs_trust_revoke(trust, key->id, NULL);
-    cs_key_unref(key);
-    return result ? cs_fail(error, ENOMEM, "out of memory") : 0;
-}
-
-static int apply_fields(struct cs_trust *trust, struct cs_fields *fields, struct cs_error *error)
-{
-    int result;
-
-    while ((result = cs_fields_next(fields, error)) > 0) {
-        result = apply_field(trust, fields, error);
-        if (result)
-            break;
-    }
-    if (result)
-        cs_error_prefix(error, "line %zu", fields->line);
-    return result;
-}
-
-/* Finds the kind of file, and applies it if it is a revocation. Leaves the text as it is. */
-static int apply_copy(enum cs_fields_kind *kind, struct cs_trust *trust, const uint8_t *text,
-                      size_t size, struct cs_error *error)
-{
-    uint8_t *copy = malloc(size + 1);
-    struct cs_fields fields;
-
-    if (!copy)
-        return cs_fail(error, ENOMEM, "out of memory");
-    memcpy(copy, text, size + 1);
-    int result = cs_fields_begin(&fields, copy, size, error);
-    if (!result) {
-        *kind = fields.kind;
-        result = fields.kind == CS_FIELDS_REVOCATION ? apply_fields(trust, &fields, error) : 0;
-    }
-    cs_wipe(copy, size);
-    free(copy);
-    return result;
-}
-
-int cs_revocation_parse(struct cs_trust *trust, uint8_t *text, size_t size, struct cs_error *error)
-{
-    enum cs_fields_kind kind = CS_FIELDS_REVOCATION;
-    int result = apply_copy(&kind, trust, text, size, error);
-
-    return kind == CS_FIELDS_REVOCATION ? result : apply_key(trust, text, size, error);
 }
 
 static int load_revocation(struct cs_trust *trust, const char *path, struct cs_error *error)
@@ -219,84 +121,23 @@ int cs_trust_load(struct cs_trust *trust, const char *path, struct cs_error *err
     return result;
 }
 
-static int check_appendable(const uint8_t *text, size_t size, struct cs_error *error)
+int cs_revocation_save_all(const char *path, const uint8_t key_id[CS_KEY_ID_SIZE],
+                           const struct cs_device *devices, size_t count, const char *reason,
+                           struct cs_error *error)
 {
-    struct cs_trust *scratch = cs_trust_new();
-    enum cs_fields_kind kind = CS_FIELDS_REVOCATION;
+    char file[PATH_MAX], id[CS_VALUE_TEXT_SIZE];
+    bool folder = is_folder(path);
 
-    if (!scratch)
-        return cs_fail(error, ENOMEM, "out of memory");
-    int result = apply_copy(&kind, scratch, text, size, error);
-    cs_trust_unref(scratch);
-    return kind == CS_FIELDS_REVOCATION ? result
-                                        : cs_fail(error, EINVAL, "holds a key, not a list");
-}
-
-static int append_entry(const char *path, const char *entry, struct cs_error *error)
-{
-    struct cs_draft draft;
-    uint8_t *old;
-    size_t size;
-    int result = cs_file_read(&old, &size, path, CS_REVOCATION_MAX - strlen(entry) - 1, error);
-
-    if (result && result != -ENOENT)
-        return result;
-    result = old ? check_appendable(old, size, error) : 0;
-    if (result)
-        cs_error_prefix(error, "%s", path);
-    else
-        result = cs_draft_open(&draft, path, 0644, error);
-    if (!result) {
-        fprintf(draft.stream, "%s%s%s", old ? (char *)old : "castsign revocation 1\n",
-                old && old[size - 1] != '\n' ? "\n" : "", entry);
-        result = cs_draft_commit(&draft, true, error);
-    }
-    free(old);
-    return result;
-}
-
-/* Two writers at once must not lose each other's entries. Returns the lock's descriptor. */
-static int lock_folder_of(const char *path, struct cs_error *error)
-{
-    char copy[PATH_MAX];
-
-    snprintf(copy, sizeof copy, "%s", path);
-    int fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0)
-        return cs_fail(error, EIO, "%s: %s", path, strerror(errno));
-    flock(fd, LOCK_EX); /* not every file system can lock a folder */
-    return fd;
+    if (!folder && !ends_with(path, ".revoked"))
+        return cs_fail(error, EINVAL, "%s: neither a folder nor a .revoked file", path);
+    if ((folder ? snprintf(file, sizeof file, "%s/%s.revoked", path, cs_format_key_id(id, key_id))
+                : snprintf(file, sizeof file, "%s", path)) >= PATH_MAX)
+        return cs_fail(error, ENAMETOOLONG, "%.80s...: the path is too long", path);
+    return cs_revocation_append(file, key_id, devices, count, reason, error);
 }
 
 int cs_revocation_save(const char *path, const uint8_t key_id[CS_KEY_ID_SIZE],
                        const struct cs_device *device, const char *reason, struct cs_error *error)
 {
-    char file[PATH_MAX], id[CS_VALUE_TEXT_SIZE], date[CS_VALUE_TEXT_SIZE], safe[1024] = "";
-    char entry[sizeof safe + 256];
-    bool folder = is_folder(path);
-
-    if (!folder && !ends_with(path, ".revoked"))
-        return cs_fail(error, EINVAL, "%s: neither a folder nor a .revoked file", path);
-    if (device && !cs_device_name_valid(device->name, strlen(device->name)))
-        return cs_fail(error, EINVAL, "\"%s\" is not a device's name", device->name);
-    cs_format_key_id(id, key_id);
-    if ((folder ? snprintf(file, sizeof file, "%s/%s.revoked", path, id)
-                : snprintf(file, sizeof file, "%s", path)) >= PATH_MAX)
-        return cs_fail(error, ENAMETOOLONG, "%.80s...: the path is too long", path);
-
-    if (reason)
-        cs_text_escape(safe, sizeof safe, reason, strlen(reason));
-    char *at = entry + sprintf(entry, "# %s%s%s\n", cs_format_time(date, cs_system_time().utc),
-                               safe[0] ? " " : "", safe);
-    if (device)
-        sprintf(at, "device: %s %s %u\n", id, device->name, device->generation);
-    else
-        sprintf(at, "key: %s\n", id);
-
-    int lock = lock_folder_of(file, error);
-    if (lock < 0)
-        return lock;
-    int result = append_entry(file, entry, error);
-    close(lock);
-    return result;
+    return cs_revocation_save_all(path, key_id, device, device != NULL, reason, error);
 }
