@@ -53,11 +53,23 @@ static int look_at_pair(struct pair *pair, const char *path, struct cs_error *er
     return result ? result : look_at(&pair->proofs, cs_log_proof_path(proof_path, path), error);
 }
 
-/* Within a rotation the log may be absent, or empty and without proofs. */
-static int add_file(struct cs_log_list *list, char *path, bool was_rotated, struct cs_error *error)
+/* 0 if the proofs do not say. */
+static uint64_t first_epoch_of(const char *log)
 {
     char proof_path[PATH_MAX];
     struct cs_log_head head;
+    FILE *stream = fopen(cs_log_proof_path(proof_path, log), "re");
+
+    if (!stream)
+        return 0;
+    int result = cs_log_head_read(&head, cs_log_stream_source(stream), NULL);
+    fclose(stream);
+    return result ? 0 : head.first_epoch;
+}
+
+/* Within a rotation the log may be absent, or empty and without proofs. */
+static int add_file(struct cs_log_list *list, char *path, bool was_rotated, struct cs_error *error)
+{
     struct pair pair;
     int result = look_at_pair(&pair, path, error);
 
@@ -66,15 +78,10 @@ static int add_file(struct cs_log_list *list, char *path, bool was_rotated, stru
     struct cs_log_entry entry = {.path = path,
                                  .log = pair.log.st_ino,
                                  .proofs = pair.proofs.st_ino,
-                                 .device = pair.proofs.st_dev};
+                                 .device = pair.proofs.st_dev,
+                                 .first_epoch = first_epoch_of(path)};
     if (!entry.log && !entry.proofs)
         return cs_fail(error, ENOENT, "%s: %s", path, strerror(ENOENT));
-    FILE *stream = fopen(cs_log_proof_path(proof_path, path), "re");
-    if (stream) {
-        if (cs_log_head_read(&head, cs_log_stream_source(stream), NULL) == 0)
-            entry.first_epoch = head.first_epoch;
-        fclose(stream);
-    }
     return push(list, entry, error);
 }
 
@@ -135,6 +142,16 @@ static int add_with_rotated(struct cs_log_list *list, char *log, struct cs_error
     return cs_fail(error, EAGAIN, "%s: rotates faster than its files can be listed", log);
 }
 
+/* Nothing is rotated out of such a file. To search its folder all the same, for each name of a
+ * shell's LOG*, would take quadratic time. */
+static bool is_rotated(const char *log)
+{
+    char ending[PATH_MAX];
+    const char *dot = strrchr(log, '.');
+
+    return dot && strcmp(dot, cs_log_rotated_path(ending, "", first_epoch_of(log))) == 0;
+}
+
 int cs_log_list_add(struct cs_log_list *list, const char *path, bool rotated,
                     struct cs_error *error)
 {
@@ -147,7 +164,9 @@ int cs_log_list_add(struct cs_log_list *list, const char *path, bool rotated,
     memcpy(log, path, size + 1);
     if (size > suffix && strcmp(log + size - suffix, CS_LOG_PROOF_SUFFIX) == 0)
         log[size - suffix] = 0;
-    return rotated ? add_with_rotated(list, log, error) : add_file(list, log, false, error);
+    if (rotated && !is_rotated(log))
+        return add_with_rotated(list, log, error);
+    return add_file(list, log, false, error);
 }
 
 static int compare(const void *left, const void *right)
