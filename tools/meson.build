@@ -5,6 +5,7 @@ cli_sources = files(
   'cli/file_report.c', 'cli/file_sign.c', 'cli/file_verify.c',
   'cli/fleet.c', 'cli/fleet_enroll.c', 'cli/fleet_list.c',
   'cli/fleet_provision.c', 'cli/fleet_revoke.c', 'cli/key.c', 'cli/keygen.c', 'cli/keys.c',
+  'cli/labels.c',
   'cli/listener.c', 'cli/live.c', 'cli/log.c', 'cli/log_append.c', 'cli/log_verify.c', 'cli/main.c',
   'cli/oracle.c', 'cli/oracle_export.c', 'cli/plan.c', 'cli/playback.c', 'cli/recv.c',
   'cli/recv_flow.c', 'cli/recv_sensors.c', 'cli/send.c', 'cli/sign.c', 'cli/signing.c',

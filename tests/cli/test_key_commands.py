@@ -30,7 +30,7 @@ def test_keygen_writes_a_private_secret_and_a_matching_public_key(desk):
     assert (desk / "k.key").stat().st_mode & 0o777 == 0o600
     fields = dict(line.split(": ") for line in (desk / "k.pub").read_text().splitlines()[1:])
     digest = hashlib.sha256(b"\x05\x07ed25519" + base64.b64decode(fields["public"])).hexdigest()
-    assert show(desk, "k.key")["id"] == show(desk, "k.pub")["id"] == digest[:32]
+    assert show(desk, "k.key")["key_id"] == show(desk, "k.pub")["key_id"] == digest[:32]
     secret = (desk / "k.key").read_text().split("secret: ")[1].split()[0]
     assert secret not in desk("key", "show", "k.key").stdout + (desk / "k.pub").read_text()
 
@@ -43,7 +43,7 @@ def test_keygen_overwrites_only_with_force(desk, remaining):
     assert (desk / remaining).read_bytes() == before
     desk("keygen", "--force", "k.key")
     assert (desk / remaining).read_bytes() != before
-    assert show(desk, "k.key")["id"] == show(desk, "k.pub")["id"]
+    assert show(desk, "k.key")["key_id"] == show(desk, "k.pub")["key_id"]
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_damage_and_mix_ups_are_named(desk):
     error = desk.refusal("key", "show", edited(desk, "k.key", secret, secret[::-1]))
     assert "checksum" in error
     assert secret[::-1] not in error
-    other = edited(desk, "k.pub", show(desk, "k.pub")["id"], "0" * 32)
+    other = edited(desk, "k.pub", show(desk, "k.pub")["key_id"], "0" * 32)
     assert "damaged" in desk.refusal("key", "show", other)
     assert 'format "2"' in desk.refusal("key", "show", edited(desk, "k.pub", "key 1", "key 2"))
     (desk / "wide").write_text((desk / "k.pub").read_text(), encoding="utf-16")
@@ -177,7 +177,7 @@ def test_a_revoked_key_stops_verifying(desk, how):
     if how == "rename":
         shutil.copy(desk / "k.pub", trusted / "old.revoked")
     else:
-        key = "k.pub" if how == "file" else show(desk, "k.pub")["id"]
+        key = "k.pub" if how == "file" else show(desk, "k.pub")["key_id"]
         desk("key", "revoke", "--trust", trusted, "--reason", "lost\nkey: laptop", key)
     assert desk.verify(signed, trust=trusted, status=1) == {"unknown_key": 3}
     assert "revoked" in desk.report["flows"][0]["hint"]
@@ -200,7 +200,7 @@ def test_revocations_at_the_same_time_are_all_kept(desk):
 def test_golden_files(desk, golden):
     keys = golden / "keys"
     facts = show(desk, keys / "headend.pub")
-    assert (facts["name"], facts["not_after"]) == ("head end", "2099-01-01T00:00:00Z")
+    assert (facts["key_name"], facts["not_after"]) == ("head end", "2099-01-01T00:00:00Z")
     assert facts["scope"] == ["source=192.0.2.0/24 destination=239.1.1.0/24:5000", "device=pump-*"]
     signed = desk.sign(pcap(stream(3)), key=keys / "headend.key")
     assert desk.verify(signed, trust=keys / "headend.pub") == {"verified": 3}

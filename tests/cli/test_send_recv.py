@@ -5,6 +5,7 @@ import json
 import random
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -148,8 +149,8 @@ def test_recv_asks_an_oracle(lab, castsign):
     for line in LINES[:2]:
         send(lab, a, lab.folder / "pump", line)
     lines = [json.loads(line) for line in receiver.result().splitlines()]
-    assert [(line["device"], line["text"].encode()) for line in lines] == [
-        ("pump", line) for line in LINES[:2]
+    assert [(line["device"], line["generation"], line["text"].encode()) for line in lines] == [
+        ("pump", 1, line) for line in LINES[:2]
     ]
 
 
@@ -279,3 +280,13 @@ def test_the_daemon_hears_send(lab, carry):
     sink = b.sink()
     send(lab, a, key, b"".join(LINES), "--carry", carry)
     assert sink.take(len(LINES)) == LINES
+
+
+def test_64_sources_need_a_sysctl(lab, castsign):
+    (_, b), key = lab.pair(), lab.key()
+    sources = [f"--source=192.0.2.{index}" for index in range(1, 65)]
+    command = "recv", "-t", key.with_suffix(".pub"), "--timeout=1ms", *sources, GROUP
+    with b.entered():
+        assert "net.ipv4.igmp_max_msf" in castsign(*command, status=2).stderr
+        Path("/proc/sys/net/ipv4/igmp_max_msf").write_text("64")
+        assert "listening" in castsign(*command, status=1).stderr

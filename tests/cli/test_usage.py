@@ -1,5 +1,8 @@
 """What all commands share: help, option errors and the care of secret keys."""
 
+import json
+import re
+
 import pytest
 
 from .pcaps import pcap, stream
@@ -22,6 +25,31 @@ def test_help_takes_a_command(desk, words):
 def test_a_bad_option_points_to_the_commands_help(desk, option, message):
     said = desk.refusal("key", "restrict", option)
     assert said == f'castsign: {message}; see "castsign key restrict --help"\n'
+
+
+def commands(desk, *words):
+    text = desk(*words, "--help").stdout
+    if " COMMAND " not in text.splitlines()[0]:
+        yield words, text
+        return
+    for line in text.split("\n\n")[1].splitlines():
+        yield from commands(desk, *words, line.split()[0])
+
+
+def test_an_option_has_the_same_letter_in_every_command(desk):
+    helps = dict(commands(desk))
+    pairs = set(re.findall(r"^  (-\w), (--[\w-]+)", "".join(helps.values()), re.MULTILINE))
+    letters = {long: short for short, long in pairs}
+    assert len(letters) == len(pairs) and letters["--json"] == "-j"
+    for words, text in helps.items():
+        for long in letters.keys() & re.findall(r"^ {2,6}(?:-\w, )?(--[\w-]+)", text, re.MULTILINE):
+            said = desk(*words, letters[long], "--help", "--help", status=None).stderr
+            assert "unknown option" not in said, (words, long)
+
+
+def test_a_letter_does_what_its_option_does(desk):
+    desk("keygen", "-fs", "core", "k")
+    assert json.loads(desk("key", "show", "-j", "k.pub").stdout)["scheme"] == "core"
 
 
 @pytest.mark.parametrize("secret", ["k.key", "plant.master", "pump.key"])

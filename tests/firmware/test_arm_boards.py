@@ -56,7 +56,7 @@ def test_lm3s6965_on_ethernet(rig, lab, group):
     host = lab.host("gateway")
     host.ip("tuntap add eth0 mode tap", "link set eth0 up")
     host.configure()
-    network = "--to", f"{group}:5000", "--address", "192.0.2.77"
+    network = "--destination", f"{group}:5000", "--source", "192.0.2.77"
     image = read_image(rig.provision("lm3s6965", rig.enroll("pump", depth=8), *network))
     tap = "-nic", "tap,ifname=eth0,script=no,downscript=no"
     with host.entered():

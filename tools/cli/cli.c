@@ -88,12 +88,15 @@ static void refuse_to_overwrite_a_secret(const char *path)
     exit(cli_fail("%s is a secret key; output must not replace it", path));
 }
 
-static bool names_an_output(const struct option *options, int option)
+/* An option's short form, or 0. */
+static int letter_of(const struct option *option)
 {
-    for (; options->name; options++)
-        if (options->val == option)
-            return strcmp(options->name, "output") == 0 || strcmp(options->name, "report") == 0;
-    return false;
+    static const char *const by_initial[] = {"force", "json", "key", "output", "scheme", "trust"};
+
+    for (size_t i = 0; i < CS_COUNT(by_initial); i++)
+        if (strcmp(option->name, by_initial[i]) == 0)
+            return option->name[0];
+    return option->val < 128 && isalpha(option->val) ? option->val : 0;
 }
 
 int cli_next_option(int argc, char **argv, const struct option *options, const char *usage)
@@ -104,10 +107,9 @@ int cli_next_option(int argc, char **argv, const struct option *options, const c
 
     for (size_t i = 0; i < OPTIONS_MAX && options && options[i].name; i++) {
         all[i + 1] = options[i];
-        if (options[i].flag || options[i].val < 0 || options[i].val > 127 ||
-            !isalpha(options[i].val))
+        if (!letter_of(&options[i]))
             continue;
-        letters[used++] = (char)options[i].val;
+        letters[used++] = (char)letter_of(&options[i]);
         if (options[i].has_arg == required_argument)
             letters[used++] = ':';
     }
@@ -124,9 +126,14 @@ int cli_next_option(int argc, char **argv, const struct option *options, const c
         exit(cli_fail("%s \"%s\"; see \"%s --help\"",
                       optopt ? "no value goes with" : "unknown option", argv[optind - 1],
                       command_name));
-    if (names_an_output(all, option))
+    const struct option *found = all;
+    while (found->name && found->val != option && letter_of(found) != option)
+        found++;
+    if (!found->name)
+        return -1;
+    if (strcmp(found->name, "output") == 0 || strcmp(found->name, "report") == 0)
         refuse_to_overwrite_a_secret(optarg);
-    return option;
+    return found->val;
 }
 
 __attribute__((format(printf, 1, 0))) static void say(const char *format, va_list arguments)
@@ -145,6 +152,11 @@ void cli_warn(const char *format, ...)
     va_start(arguments, format);
     say(format, arguments);
     va_end(arguments);
+}
+
+void cli_pass_warning(void *user, const char *text)
+{
+    cli_warn("%s", text);
 }
 
 int cli_fail(const char *format, ...)

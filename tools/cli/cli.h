@@ -24,12 +24,15 @@ int cli_dispatch(const char *prefix, const struct cli_command *commands, size_t 
 
 /* getopt_long, which also knows -h and --help (prints `usage`, exits 0) and reports an unknown
  * option, a missing value, or an --output or --report that names a secret key (exits 2). An option
- * whose value is a letter has that short form. */
+ * whose value is a letter has that short form. In every command, --force, --json, --key, --output,
+ * --scheme and --trust have their initial. */
 int cli_next_option(int argc, char **argv, const struct option *options, const char *usage);
 
 /* One escaped line on stderr, after "castsign: ". cli_fail returns CLI_USAGE. */
 void cli_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
 int cli_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* cli_warn, as a callback for the library. */
+void cli_pass_warning(void *user, const char *text);
 
 /* A flag's value. These return an exit status, and have reported a failure. */
 int cli_number(uint32_t *value, const char *flag, const char *text, uint32_t least, uint32_t most);

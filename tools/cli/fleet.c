@@ -4,12 +4,12 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "host/file.h"
 #include "host/key/keyfile.h"
 #include "host/text.h"
+#include "keys.h"
 #include "scheme/hases/fleet.h"
 
 #define MASTER ".master"
@@ -18,7 +18,6 @@
 struct cs_key *cli_master_load(const char *path)
 {
     struct cs_error error;
-    struct stat status;
 
     if (!path) {
         cli_fail("give the fleet's master key with --master NAME.master");
@@ -31,8 +30,8 @@ struct cs_key *cli_master_load(const char *path)
         cli_fail("%s: a key of scheme %s, not a fleet's master key", path, key->scheme->name);
         cs_key_unref(key);
         key = NULL;
-    } else if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_mode & S_IROTH) {
-        cli_warn("warning: %s can be read by everyone", path);
+    } else {
+        cli_warn_if_readable(path);
     }
     return key;
 }

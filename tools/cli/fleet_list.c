@@ -7,12 +7,12 @@ static const char usage[] =
     "usage: castsign fleet list --master NAME.master [--json]\n\n"
     "Shows every key that the fleet has issued.\n\n"
     "  -m, --master FILE  the fleet's master key, with its roster beside it\n"
-    "      --json         print JSON\n";
+    "  -j, --json         print JSON\n";
 
 static void print_table(const struct cs_roster *roster)
 {
     char date[CS_VALUE_TEXT_SIZE];
-    int width = (int)strlen("device");
+    int width = (int)strlen("DEVICE");
 
     for (size_t i = 0; i < roster->count; i++)
         width = CS_MAX(width, (int)strlen(roster->members[i].id.device.name));

@@ -26,16 +26,17 @@ static const char usage[] =
     "  --batch N            readings under one signature: 1 (default) to 32\n"
     "  --lease N            signatures for each write to the store: a power of two up to 4096\n"
     "                       (default 1024). A reboot skips the rest of them\n"
-    "  --to GROUP:PORT      Ethernet boards: send to this IPv4 group, or 255.255.255.255\n"
-    "  --address ADDR       the board's own IPv4 address, which --to needs\n"
+    "  --destination GROUP:PORT\n"
+    "                       Ethernet boards: send to this IPv4 group, or 255.255.255.255\n"
+    "  --source ADDR        and from this address\n"
     "  -f, --force          overwrite existing files\n";
 
 enum {
     INTERVAL = 256,
     BATCH,
     LEASE,
-    TO,
-    ADDRESS,
+    DESTINATION,
+    SOURCE,
 };
 
 enum {
@@ -48,8 +49,8 @@ static const struct option options[] = {
     {"interval", required_argument, NULL, INTERVAL},
     {"batch", required_argument, NULL, BATCH},
     {"lease", required_argument, NULL, LEASE},
-    {"to", required_argument, NULL, TO},
-    {"address", required_argument, NULL, ADDRESS},
+    {"destination", required_argument, NULL, DESTINATION},
+    {"source", required_argument, NULL, SOURCE},
     {"force", no_argument, NULL, 'f'},
     {0},
 };
@@ -57,8 +58,8 @@ static const struct option options[] = {
 struct request {
     const char *key, *image, *output;
     uint64_t interval, batch, lease;
-    union cs_udp_address to;
-    struct in_addr address;
+    union cs_udp_address destination;
+    struct in_addr source;
     bool force;
 };
 
@@ -104,11 +105,11 @@ static int take_option(struct request *request, int option, struct cs_error *err
         if (request->lease & (request->lease - 1))
             return cs_fail(error, EINVAL, "%" PRIu64 " is not a power of two", request->lease);
         return 0;
-    case TO:
-        return take_destination(&request->to, error);
-    case ADDRESS:
-        if (inet_pton(AF_INET, optarg, &request->address) != 1 || !request->address.s_addr ||
-            ntohl(request->address.s_addr) >= INADDR_UNSPEC_GROUP)
+    case DESTINATION:
+        return take_destination(&request->destination, error);
+    case SOURCE:
+        if (inet_pton(AF_INET, optarg, &request->source) != 1 || !request->source.s_addr ||
+            ntohl(request->source.s_addr) >= INADDR_UNSPEC_GROUP)
             return cs_fail(error, EINVAL, "\"%.100s\" is not a host's IPv4 address", optarg);
         return 0;
     default:
@@ -130,8 +131,8 @@ static int parse(struct request *request, int argc, char **argv)
     }
     if (!*request->key || !*request->output || optind != argc - 1)
         return cli_fail("fleet provision takes --key DEVICE.key, one IMAGE and -o OUT");
-    if (!request->to.any.sa_family != !request->address.s_addr)
-        return cli_fail("--to and --address go together");
+    if (!request->destination.any.sa_family != !request->source.s_addr)
+        return cli_fail("--destination and --source go together");
     if (strcmp(request->output, "-") == 0)
         return cli_fail("the image holds a secret key: -o takes a file, not stdout");
     request->image = argv[optind];
@@ -203,8 +204,8 @@ static int fill_settings(struct cs_settings *settings, const struct cs_key *key,
     if (!page || (size + page - 1) / page * page * SLOTS_MIN > cs_get32(settings->store_size))
         return cs_fail(error, ENOSPC, "the store of the %.16s is too small for a key of depth %u",
                        settings->board, id->depth);
-    if (request->to.any.sa_family && !(settings->features & CS_BOARD_ETHERNET))
-        return cs_fail(error, EINVAL, "--to: the %.16s has no Ethernet", settings->board);
+    if (request->destination.any.sa_family && !(settings->features & CS_BOARD_ETHERNET))
+        return cs_fail(error, EINVAL, "--destination: the %.16s has no Ethernet", settings->board);
     settings->scheme = id->scheme;
     settings->depth = id->depth;
     cs_put16(settings->generation, id->device.generation);
@@ -213,9 +214,9 @@ static int fill_settings(struct cs_settings *settings, const struct cs_key *key,
     settings->lease_depth = (uint8_t)__builtin_ctzll(request->lease);
     settings->batch = (uint8_t)request->batch;
     cs_put32(settings->interval_ms, (uint32_t)(request->interval / CS_MILLISECOND));
-    memcpy(settings->source, &request->address, sizeof settings->source);
-    memcpy(settings->destination, &request->to.v4.sin_addr, sizeof settings->destination);
-    memcpy(settings->port, &request->to.v4.sin_port, sizeof settings->port);
+    memcpy(settings->source, &request->source, sizeof settings->source);
+    memcpy(settings->destination, &request->destination.v4.sin_addr, sizeof settings->destination);
+    memcpy(settings->port, &request->destination.v4.sin_port, sizeof settings->port);
     return 0;
 }
 

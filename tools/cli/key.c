@@ -7,6 +7,7 @@
 #include "host/report.h"
 #include "host/text.h"
 #include "keys.h"
+#include "labels.h"
 
 static void describe_state(json_t *facts, const struct cs_key *key)
 {
@@ -29,12 +30,12 @@ static json_t *describe(const struct cs_key *key, const char *path)
     char text[CS_SCOPE_TEXT_SIZE];
     json_t *facts = json_pack("{sossssssss}", "file", cs_report_text(path), "part",
                               key->secret_material ? "secret" : "public", "scheme",
-                              key->scheme->name, "id", cs_format_key_id(text, key->id), "status",
-                              cli_key_validity(key, cs_system_time().utc));
+                              key->scheme->name, "key_id", cs_format_key_id(text, key->id),
+                              "status", cli_key_validity(key, cs_system_time().utc));
     json_t *scopes = json_array();
 
     if (key->name[0])
-        json_object_set_new(facts, "name", cs_report_text(key->name));
+        json_object_set_new(facts, "key_name", cs_report_text(key->name));
     if (key->not_before)
         json_object_set_new(facts, "not_before",
                             json_string(cs_format_time(text, key->not_before)));
@@ -72,7 +73,7 @@ static int show(int argc, char **argv)
 {
     static const char usage[] = "usage: castsign key show [--json] FILE...\n\n"
                                 "Describes public or secret keys, and never prints a secret.\n\n"
-                                "  --json   print one object a line\n";
+                                "  -j, --json   print one object a line\n";
     static const struct option options[] = {{"json", no_argument, NULL, 256}, {0}};
     struct cs_error error;
     int status = CLI_OK;

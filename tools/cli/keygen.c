@@ -5,12 +5,12 @@
 #include <sys/stat.h>
 
 #include "host/text.h"
-#include "keys.h"
+#include "labels.h"
 
 static const char usage[] =
     "usage: castsign keygen [OPTION]... NAME\n\n"
     "Writes the secret key NAME.key (mode 0600) and the public key NAME.pub.\n\n"
-    "  --scheme SCHEME     ed25519 (default), effs, uov, or core (for \"castsign log\")\n"
+    "  -s, --scheme S      ed25519 (default), effs, uov, or core (for \"castsign log\")\n"
     "  --bits N            effs: 2048, 3072 (default) or 4096\n"
     "  --levels N          effs: 1 (default), 2 or 4\n" CLI_LABEL_USAGE
     "  -f, --force         overwrite existing files\n";

@@ -24,7 +24,7 @@ static const char append_usage[] =
     "      --period TIME  sign new lines this often (1s)\n"
     "      --seal TIME    seal this often, and at the end of input (1min)\n"
     "      --rotate SIZE  move LOG aside and start it anew at this size, such as 100M\n"
-    "      --force        start a new file although the key's last one was lost while open\n"
+    "  -f, --force        start a new file although the key's last one was lost while open\n"
     "\n"
     "SIGUSR1 seals, SIGHUP rotates, SIGTERM and Ctrl-C seal and exit.\n";
 
@@ -44,17 +44,12 @@ enum {
     INPUT_ENDED = 1, /* beside 0 and a negative errno */
 };
 
-static void warn(void *user, const char *text)
-{
-    cli_warn("%s", text);
-}
-
 static int read_options(struct cs_log_writer_options *options, int argc, char **argv,
                         const struct option *known, const char *usage)
 {
     struct cs_error error;
 
-    *options = (struct cs_log_writer_options){.warn = warn};
+    *options = (struct cs_log_writer_options){.warn = cli_pass_warning};
     for (int option; (option = cli_next_option(argc, argv, known, usage)) != -1;) {
         if (option == 'k')
             options->key_path = optarg;

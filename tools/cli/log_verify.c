@@ -24,7 +24,7 @@ static const char verify_usage[] =
     "      --max-age TIME          the last seal must be at most this old\n"
     "      --strict                an open tail, or lines that a crash left unsigned, fail too\n"
     "      --partial               check only the files named; earlier ones may be gone\n"
-    "      --json                  print the result as JSON\n";
+    "  -j, --json                  print the result as JSON\n";
 
 static const char checkpoint_usage[] =
     "usage: castsign log checkpoint [--trust K.pub|DIR] [OPTION]... LOG...\n"

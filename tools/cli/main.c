@@ -1,3 +1,6 @@
+#include <jansson.h>
+#include <stdlib.h>
+
 #include "cli.h"
 #include "core/bytes.h"
 
@@ -19,7 +22,18 @@ static const struct cli_command commands[] = {
     {"bench", cli_bench, "measure the engines on this machine"},
 };
 
+/* jansson would leave out what it has no room for, and the report would still look whole. */
+static void *allocate_or_exit(size_t size)
+{
+    void *memory = malloc(size);
+
+    if (!memory)
+        exit(cli_fail("out of memory"));
+    return memory;
+}
+
 int main(int argc, char **argv)
 {
+    json_set_alloc_funcs(allocate_or_exit, free);
     return cli_dispatch("castsign", commands, CS_COUNT(commands), argc, argv);
 }

@@ -6,6 +6,7 @@
 #include <castsign/files.h>
 
 #include "core/bytes.h"
+#include "flow/flows.h"
 #include "host/report.h"
 #include "host/text.h"
 #include "signing.h"
@@ -18,11 +19,11 @@ static const char usage[] =
     "castsignd, with each flow's overhead, delay and MTU fit in a comment above it.\n\n"
     "  -m, --match MATCH   may repeat. Without it: UDP, GOOSE, Sampled Values and PTP\n"
     "  --duration 5s       how long to watch an interface, which needs CAP_NET_RAW\n"
-    "  --scheme SCHEME     ed25519 (default), effs or uov\n"
+    "  -s, --scheme S      ed25519 (default), effs or uov\n"
     "  --period 10ms\n"
     "  --repeat 2\n"
     "  --mtu BYTES         by default the interface's, or 1500\n"
-    "  --json              print {\"flows\": [...], \"config\": \"...\"}\n";
+    "  -j, --json          print {\"flows\": [...], \"config\": \"...\"}\n";
 
 enum {
     DURATION = 256,
@@ -119,6 +120,9 @@ static int measure(struct plan *plan)
     else
         status = cli_playback_run(&plan->playback, &engine);
     plan->flows = cli_survey_rows(survey, plan->live);
+    if (!status && cli_survey_overflowed(survey))
+        cli_warn("%s: over %d flows: some are left out or undercounted; narrow them with --match",
+                 plan->playback.input, CS_FLOWS_DEFAULT);
     cli_survey_free(survey);
     return status;
 }

@@ -14,7 +14,7 @@ static const char usage[] =
     "Writes each payload to stdout once it has verified, and a summary to stderr at the end.\n"
     "Needs no privileges. Exits 1 if anything did not verify, or nothing came.\n\n"
     "  -o, --output FILE      append to this instead; for sensors also udp:ADDR:PORT\n"
-    "  --json                 a JSON line for each datagram\n"
+    "  -j, --json             a JSON line for each datagram\n"
     "  --rejected             also a JSON line, without its payload, for each that is refused\n"
     "  -i, --interface NAME   join on this interface\n"
     "  --source ADDR          join for this source only; may repeat\n"
@@ -55,7 +55,7 @@ static const struct option options[] = {
     {0},
 };
 
-#define YEAR (CS_SECOND * 86400 * 365)
+#define YEAR (CS_SECOND * 86400 * 366)
 
 static int take_source(struct cs_udp_listen_options *listen)
 {

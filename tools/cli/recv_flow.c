@@ -54,8 +54,10 @@ static void describe_delivery(json_t *line, char text[TEXT_SIZE], const struct c
         json_object_set_new(line, "bits", json_integer(output->bits));
     if (block)
         json_object_set_new(line, "key_id", json_string(cs_format_key_id(text, block->key_id)));
-    if (block && block->device.name[0])
+    if (block && block->device.name[0]) {
         json_object_set_new(line, "device", cs_report_text(block->device.name));
+        json_object_set_new(line, "generation", json_integer(block->device.generation));
+    }
     sodium_bin2base64(text, TEXT_SIZE, output->payload, output->payload_size,
                       sodium_base64_VARIANT_ORIGINAL);
     json_object_set_new(line, "payload", json_string(text));

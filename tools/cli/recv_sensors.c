@@ -7,11 +7,6 @@
 #include "host/report.h"
 #include "recv.h"
 
-static void on_log(void *user, const char *text)
-{
-    cli_warn("%s", text);
-}
-
 /* Lines go out even so. Says when the trouble starts, and returns whether it lasts. */
 static bool floors_failing(const struct cli_recv *recv, bool known)
 {
@@ -96,7 +91,7 @@ int cli_recv_sensors(struct cli_recv *recv)
         .hold = engine->hold,
         .rejected = recv->rejected,
         .limit = recv->count,
-        .log = on_log,
+        .log = cli_pass_warning,
     };
     struct cs_error error;
     struct cs_sensors *sensors = cs_sensors_open(&options, &error);

@@ -28,6 +28,7 @@ struct cli_survey {
     struct cs_flow_table flows;
     uint32_t mtu;
     uint64_t now;
+    bool overflowed;
 };
 
 static struct flow *flow_of(struct cli_survey *survey, const struct cs_flow *descriptor)
@@ -35,6 +36,7 @@ static struct flow *flow_of(struct cli_survey *survey, const struct cs_flow *des
     struct cs_flow_key key = {.flow = *descriptor};
     struct cs_flow_entry *entry = cs_flow_find(&survey->flows, &key);
 
+    survey->overflowed |= !entry && cs_flow_victim(&survey->flows);
     return (struct flow *)(entry ? entry : cs_flow_add(&survey->flows, &key, survey->now));
 }
 
@@ -235,4 +237,9 @@ json_t *cli_survey_rows(const struct cli_survey *survey, bool live)
     }
     cs_report_sort(rows);
     return rows;
+}
+
+bool cli_survey_overflowed(const struct cli_survey *survey)
+{
+    return survey->overflowed;
 }

@@ -27,5 +27,7 @@ void cli_survey_finish(void *user, struct cs_time now);
 
 /* A sorted row for each flow. With `live`, links are directions. */
 json_t *cli_survey_rows(const struct cli_survey *survey, bool live);
+/* Whether there were more than CS_FLOWS_DEFAULT flows, so that some were forgotten. */
+bool cli_survey_overflowed(const struct cli_survey *survey);
 
 #endif

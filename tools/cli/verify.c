@@ -11,7 +11,7 @@ static const char usage[] =
     "Exits 0 if all verified, 1 if any did not or there were none, 2 on bad input.\n\n"
     "  -o, --output CLEAN     write the file without proofs and without what did not verify\n"
     "  --keep-proofs          leave manifests and trailers in CLEAN\n"
-    "  --json                 print the report as JSON\n" CLI_MATCH_USAGE CLI_VERIFYING_USAGE;
+    "  -j, --json             print the report as JSON\n" CLI_MATCH_USAGE CLI_VERIFYING_USAGE;
 
 enum {
     JSON = 256,

@@ -17,11 +17,6 @@ static int take_trust(struct cs_trust **trust, const char *path)
     return cs_trust_load(*trust, path, &error) ? cli_fail("%s", error.text) : CLI_OK;
 }
 
-static void on_oracle_warning(void *user, const char *text)
-{
-    cli_warn("%s", text);
-}
-
 int cli_verifying_take(struct cli_verifying *verifying, int option, const char *value)
 {
     struct cs_verifier_options *options = &verifying->options;
@@ -29,7 +24,7 @@ int cli_verifying_take(struct cli_verifying *verifying, int option, const char *
 
     oracle->addresses = verifying->oracles;
     oracle->commitments = verifying->commitments;
-    oracle->warn = on_oracle_warning;
+    oracle->warn = cli_pass_warning;
     switch (option) {
     case 't':
         return take_trust(&options->trust, value);

@@ -34,7 +34,7 @@ json_t *cs_sensor_line_verified(const struct cs_output *output, const struct cs_
         add_reading(line, readings, index);
     } else {
         sodium_bin2hex(hex, sizeof hex, output->payload, output->payload_size);
-        json_object_set_new(line, "payload", json_string(hex));
+        json_object_set_new(line, "payload_hex", json_string(hex));
     }
     json_object_update_new(
         line,
