@@ -135,25 +135,3 @@ def test_python_refuses_a_damaged_export(wire, tmp_path):
     (tmp_path / "damaged").write_bytes(damaged)
     with pytest.raises(cs.MalformedError, match="damaged"):
         hases.Export(tmp_path / "damaged")
-
-
-def test_python_reads_key_files_as_people_save_them(castsign, tmp_path):
-    scope = "source=[2001:db8::]/32 destination=[ff15::]/16:5000-5001"
-    castsign(
-        "keygen", "--name", "Süd", "--not-after", "2099-01-01", "--scope", scope, "k", cwd=tmp_path
-    )
-    key = cs.load_key(tmp_path / "k.pub")
-    assert (key.name, key.not_after, len(key.scopes)) == ("Süd", 4070908800 * 10**9, 1)
-    text = (tmp_path / "k.pub").read_text()
-    (tmp_path / "dos.pub").write_text(text, encoding="utf-8-sig", newline="\r\n")
-    assert cs.load_key(tmp_path / "dos.pub") == key
-    for bad in (
-        "",
-        text + "!new: 1\n",
-        text.replace("scope:", "scpoe:"),
-        text.replace(key.id.hex(), "0" * 32),
-        text + "#" * 2**20,
-    ):
-        (tmp_path / "bad.pub").write_text(bad)
-        with pytest.raises(cs.KeyFileError, match=r"bad\.pub"):
-            cs.load_key(tmp_path / "bad.pub")

@@ -14,7 +14,7 @@ from scapy.layers.l2 import Dot1Q, Ether
 
 import castsign as cs
 from castsign import layers, packets, tree, uov
-from castsign.keys import Scope
+from castsign.scope import Scope
 
 KEY = cs.Key.from_seed(bytes(32))
 FLOWS = [

@@ -4,7 +4,8 @@ It is slow and not constant-time: keep it away from keys that matter. `castsign.
 `castsign.packets` load scapy; nothing else does.
 """
 
-from .keys import Key, KeyFileError, load_key
+from .keyfile import KeyFileError, load_key
+from .keys import Key
 from .signer import Block, sign_block
 from .verifier import Result, Verdict, verify
 from .wire import (

@@ -1,80 +1,12 @@
-"""Key files, and what a key may sign for."""
+"""A key: what it signs, and what it verifies."""
 
-import base64
-import difflib
-import fnmatch
-import ipaddress
-import os
-import re
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from pathlib import Path
 
 from . import ed25519, effs, hases, uov
+from .scope import Scope
 from .tree import tagged_hash
-from .wire import ETHERNET, HASES, SCHEMES, Flow, Header
-
-KEY_FILE_MAX = 1 << 20
-_LIMITS = "scope", "not-before", "not-after"  # to skip a misspelt one would lift it
-
-
-class KeyFileError(ValueError):
-    """A key file that cannot be used."""
-
-
-@dataclass(frozen=True)
-class Match:
-    """ADDR[/LEN][:PORT[-PORT]], or ether:TYPE."""
-
-    network: ipaddress.IPv4Network | ipaddress.IPv6Network | None
-    ports: range
-
-    @classmethod
-    def parse(cls, text: str) -> "Match":
-        if text.lower().startswith("ether:"):
-            ethertype = int(text[6:], 16)
-            return cls(None, range(ethertype, ethertype + 1))
-        found = re.fullmatch(r"(\[[^]]+\](?:/\d+)?|[\d./]+)(?::(\d+)(?:-(\d+))?)?", text)
-        if not found:
-            raise ValueError(f"{text!r} is not ADDR[/LEN][:PORT[-PORT]] or ether:TYPE")
-        address, first, last = found.groups()
-        network = ipaddress.ip_network(re.sub(r"[][]", "", address), strict=False)
-        return cls(network, range(int(first or 0), int(last or first or 65535) + 1))
-
-    def covers(self, kind: int, address: bytes, port: int) -> bool:
-        if self.network is None:
-            return kind == ETHERNET and port in self.ports
-        same_family = kind == self.network.version and bool(address)
-        return same_family and ipaddress.ip_address(address) in self.network and port in self.ports
-
-
-@dataclass(frozen=True)
-class Scope:
-    source: Match | None = None
-    destination: Match | None = None
-    device: str | None = None
-
-    @classmethod
-    def parse(cls, text: str) -> "Scope":
-        parts = dict(word.partition("=")[::2] for word in text.replace(",", " ").split())
-        if not parts or not parts.keys() <= {"source", "destination", "device"}:
-            raise ValueError(f"{text!r} is not a scope")
-        ends = (
-            Match.parse(parts[end]) if end in parts else None for end in ("source", "destination")
-        )
-        return cls(next(ends), next(ends), parts.get("device"))
-
-    def covers(self, header: Header, flow: Flow) -> bool:
-        source = flow.kind, flow.source, flow.source_port
-        destination = flow.kind, flow.destination, flow.destination_port
-        device = header.device.name if header.device else ""
-        return (
-            (not self.source or self.source.covers(*source))
-            and (not self.destination or self.destination.covers(*destination))
-            and (not self.device or fnmatch.fnmatchcase(device, self.device))
-        )
+from .wire import HASES, SCHEMES, Flow, Header
 
 
 @dataclass(frozen=True)
@@ -94,7 +26,8 @@ class Key:
 
     @property
     def id(self) -> bytes:
-        return tagged_hash(0x05, bytes([len(self.scheme)]), self.scheme.encode(), self.public)[:16]
+        family = b"fleet" if self.scheme.endswith("-hases") else self.scheme.encode()
+        return tagged_hash(0x05, bytes([len(family)]), family, self.public)[:16]
 
     @property
     def scheme_id(self) -> int:
@@ -133,56 +66,3 @@ class Key:
             case "fleet":
                 return hases.verify(self.public, header, message, signature, commitments)
         raise ValueError(f"a key of the scheme {self.scheme!r} verifies no blocks")
-
-
-def _read_fields(text: str) -> dict[str, list[str]]:
-    lines = (line.strip() for line in text.splitlines())
-    first, *rest = [line for line in lines if line and not line.startswith("#")] or [""]
-    if first.lower() not in ("castsign public key 1", "castsign secret key 1"):
-        raise ValueError("not a castsign key file of version 1")
-    fields: dict[str, list[str]] = defaultdict(list)
-    for line in rest:
-        name, colon, value = line.partition(":")
-        if not colon or name.startswith("!"):
-            raise ValueError("a line is not `field: value`, or has an unknown critical field")
-        name = name.strip().lower().replace("_", "-")
-        if name not in _LIMITS and (meant := difflib.get_close_matches(name, _LIMITS, cutoff=0.8)):
-            raise ValueError(f"unknown field {name!r}; is it {meant[0]!r}?")
-        fields[name].append(value.strip())
-    return fields
-
-
-def _utc(values: list[str]) -> int | None:
-    if not values:
-        return None
-    time = datetime.fromisoformat(values[0])
-    return int(time.replace(tzinfo=time.tzinfo or UTC).timestamp()) * 10**9
-
-
-def _parse_key(text: str) -> Key:
-    fields = _read_fields(text)
-    public, secret = (base64.b64decode("".join(fields[part])) for part in ("public", "secret"))
-    key = Key(
-        scheme="".join(fields["scheme"]).lower(),
-        public=public,
-        secret=secret or None,
-        name="".join(fields["name"]),
-        not_before=_utc(fields["not-before"]),
-        not_after=_utc(fields["not-after"]),
-        scopes=tuple(map(Scope.parse, fields["scope"])),
-    )
-    if "".join(fields["id"]).lower() != key.id.hex():
-        raise ValueError("the id does not match the key")
-    return key
-
-
-def load_key(path: str | os.PathLike[str]) -> Key:
-    """Reads NAME.pub or NAME.key."""
-    try:
-        with Path(path).open("rb") as file:
-            data = file.read(KEY_FILE_MAX + 1)
-        if len(data) > KEY_FILE_MAX:
-            raise ValueError(f"larger than {KEY_FILE_MAX} bytes")
-        return _parse_key(data.decode("utf-8-sig"))
-    except ValueError as error:
-        raise KeyFileError(f"{path}: {error}") from error

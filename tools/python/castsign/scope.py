@@ -1,0 +1,85 @@
+"""What a key may sign for."""
+
+import fnmatch
+import ipaddress
+import re
+from dataclasses import dataclass
+
+from .wire import ETHERNET, MANIFEST_ETHERTYPE, MANIFEST_PORT, Flow, Header
+
+SCOPE_TEXT_MAX = 223
+_NO_FLOWS = 0x0800, 0x86DD, 0x8100, 0x88A8, 0x9100, MANIFEST_ETHERTYPE
+_ENDPOINT = re.compile(
+    r"(\[[\da-fA-F:.]+(?:/\d+\]|\](?:/\d+)?)|[\d.]+(?:/\d+)?)(?::(\d+)(?:-(\d+))?)?", re.ASCII
+)
+
+
+@dataclass(frozen=True)
+class Match:
+    """ADDR[/LEN][:PORT[-PORT]], or ether:TYPE."""
+
+    network: ipaddress.IPv4Network | ipaddress.IPv6Network | None
+    ports: range
+
+    @classmethod
+    def parse(cls, text: str) -> "Match":
+        if re.fullmatch(r"ether:(0x)?[\da-f]+", text, re.ASCII | re.IGNORECASE):
+            ethertype = int(text[6:], 16)
+            if not 0x600 <= ethertype <= 0xFFFF or ethertype in _NO_FLOWS:
+                raise ValueError(f"{text!r} is not the EtherType of a flow")
+            return cls(None, range(ethertype, ethertype + 1))
+        found = _ENDPOINT.fullmatch(text)
+        if not found:
+            raise ValueError(f"{text!r} is not ADDR[/LEN][:PORT[-PORT]] or ether:TYPE")
+        address, first, last = found.groups()
+        family = ipaddress.IPv6Network if address[0] == "[" else ipaddress.IPv4Network
+        ports = range(int(first or 0), int(last or first or 65535) + 1)
+        if not ports or ports[-1] > 65535 or ports[0] == ports[-1] == MANIFEST_PORT:
+            raise ValueError(f"{text!r} names no ports of a flow")
+        return cls(family(re.sub(r"[][]", "", address), strict=False), ports)
+
+    @property
+    def kind(self) -> int:
+        return self.network.version if self.network else ETHERNET
+
+    def covers(self, kind: int, address: bytes, port: int) -> bool:
+        if self.network is None:
+            return kind == ETHERNET and port in self.ports
+        same_family = kind == self.network.version and bool(address)
+        return same_family and ipaddress.ip_address(address) in self.network and port in self.ports
+
+
+@dataclass(frozen=True)
+class Scope:
+    source: Match | None = None
+    destination: Match | None = None
+    device: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Scope":
+        if len(text) > SCOPE_TEXT_MAX:
+            raise ValueError(f"a scope has at most {SCOPE_TEXT_MAX} characters")
+        words = [word.partition("=") for word in re.findall(r"[^ \t,]+", text)]
+        terms = {name.lower(): value for name, _, value in words}
+        if not 0 < len(terms) == len(words) or terms.keys() - {"source", "destination", "device"}:
+            raise ValueError(
+                f"{text!r}: a scope takes source=, destination= and device=, once each"
+            )
+        source, destination = (
+            Match.parse(terms[end]) if end in terms else None for end in ("source", "destination")
+        )
+        if source and destination and source.kind != destination.kind:
+            raise ValueError(f"{text!r}: no flow has a source and a destination of two kinds")
+        if not re.fullmatch(r"[\w.*?-]{1,32}", terms.get("device", "*"), re.ASCII):
+            raise ValueError(f"{terms['device']!r} is not a pattern for devices")
+        return cls(source, destination, terms.get("device"))
+
+    def covers(self, header: Header, flow: Flow) -> bool:
+        source = flow.kind, flow.source, flow.source_port
+        destination = flow.kind, flow.destination, flow.destination_port
+        device = header.device.name if header.device else ""
+        return (
+            (not self.source or self.source.covers(*source))
+            and (not self.destination or self.destination.covers(*destination))
+            and (not self.device or fnmatch.fnmatchcase(device, self.device))
+        )
