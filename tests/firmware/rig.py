@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import subprocess
 import tempfile
 import tty
@@ -86,6 +87,9 @@ class Gateway(Service):
         self.process.terminate()
         assert self.process.wait(PATIENCE) == status, self.log_file.read_text()[:2000]
         return json.loads(self.report.read_text())
+
+    def cap_memory(self, mebibytes: int = 256) -> None:
+        resource.prlimit(self.process.pid, resource.RLIMIT_AS, (mebibytes << 20, mebibytes << 20))
 
     def peak_memory(self) -> int:
         status = Path(f"/proc/{self.process.pid}/status").read_text()

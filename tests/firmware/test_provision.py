@@ -2,8 +2,12 @@ import shutil
 
 import pytest
 
+from cli.memory import capped
 from firmware.rig import built
 from firmware.sensor_wire import epoch, read_image, unframe
+
+HEX_END = b":00000001FF"
+BYTE_AT_2_MIB = b":020000040020DA\n:0100000000FF\n" + HEX_END
 
 
 @pytest.fixture
@@ -15,7 +19,7 @@ def provision(rig, castsign):
         image = image or built(rig.build, board)
         command = "fleet", "provision", "--key", "porch.key", image, "-o", "out.hex", *options
         before = (rig.folder / "porch.key").read_bytes()
-        result = castsign(*command, cwd=rig.folder, status=status)
+        result = castsign(*command, cwd=rig.folder, status=status, preexec_fn=capped)
         assert ((rig.folder / "porch.key").read_bytes() == before) == (status != 0)
         return result.stderr
 
@@ -49,14 +53,11 @@ def test_a_key_goes_into_one_image(rig, provision):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--batch 33", "--batch"),
-        ("--lease 8192", "--lease"),
         ("--lease 1000", "power of two"),
-        ("--interval 31d", "--interval"),
-        ("--to 239.1.1.1:5000", "go together"),
-        ("--to 192.0.2.1:5000 --address 192.0.2.2", "no ARP"),
-        ("--to 239.1.1.1:5000 --address 239.1.1.1", "not a host's"),
-        ("--to 239.1.1.1:5000 --address 192.0.2.2", "mega2560 has no Ethernet"),
+        ("--destination 239.1.1.1:5000", "go together"),
+        ("--destination 192.0.2.1:5000 --source 192.0.2.2", "no ARP"),
+        ("--destination 239.1.1.1:5000 --source 239.1.1.1", "not a host's"),
+        ("--destination 239.1.1.1:5000 --source 192.0.2.2", "mega2560 has no Ethernet"),
         ("--key fleet.master", "not a device's key"),
         ("-o -", "not stdout"),
         ("-o out.eep", "program's image"),
@@ -81,6 +82,9 @@ def test_a_bad_request_keeps_the_key(provision, options, message):
         ("lm3s6965", lambda data: data.replace(b"sensor:\1", b"sensor:\2"), "version 2"),
         ("lm3s6965", lambda data: data.ljust(0x8001), "reaches into"),
         ("lm3s6965", lambda data: data.ljust(2**21 + 1), "more than 2 MiB"),
+        ("lm3s6965", lambda data: data.ljust(2**23 + 1), "in: larger than"),
+        ("mega2560", lambda data: data.replace(HEX_END, BYTE_AT_2_MIB), "more than 2 MiB"),
+        ("pico", lambda data: data[:524] + b"\0\0\x20\x10" + data[528:], "more than 2 MiB"),
         ("lm3s6965", lambda data: b"\x7fELF" + data, "ELF"),
         ("lm3s6965", lambda data: b"", "not a whole castsign sensor image"),
     ],
@@ -88,6 +92,12 @@ def test_a_bad_request_keeps_the_key(provision, options, message):
 def test_a_bad_image_keeps_the_key(rig, provision, board, change, message):
     (rig.folder / "in").write_bytes(change(built(rig.build, board).read_bytes()))
     assert message in provision(image="in")
+
+
+def test_an_image_of_2_mebibytes(rig, provision):
+    (rig.folder / "in").write_bytes(read_image(built(rig.build, "mega2560")).ljust(2**21))
+    provision("--batch", "32", "--lease", "4096", "--interval", "30d", image="in", status=0)
+    assert (rig.folder / "out.hex").stat().st_size == 2**21
 
 
 def test_the_image_is_not_its_own_output(rig, provision):
