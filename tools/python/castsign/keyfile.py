@@ -39,8 +39,8 @@ class KeyFileError(ValueError):
 
 def _one_slip_apart(a: str, b: str) -> bool:
     """Whether at most one letter added, dropped, changed or swapped turns one into the other."""
-    same = len(os.path.commonprefix([a, b]))
-    a, b = a[same:], b[same:]
+    while a and a[0] == b[:1]:
+        a, b = a[1:], b[1:]
     return a[1:] in (b, b[1:]) or a == b[1:] or a[1::-1] + a[2:] == b
 
 

@@ -32,11 +32,13 @@ class Match:
         if not found:
             raise ValueError(f"{text!r} is not ADDR[/LEN][:PORT[-PORT]] or ether:TYPE")
         address, first, last = found.groups()
-        family = ipaddress.IPv6Network if address[0] == "[" else ipaddress.IPv4Network
+        network = ipaddress.ip_network(re.sub(r"[][]", "", address), strict=False)
+        if address.startswith("[") != (network.version == 6):
+            raise ValueError(f"{text!r}: only an IPv6 address goes in brackets")
         ports = range(int(first or 0), int(last or first or 65535) + 1)
         if not ports or ports[-1] > 65535 or ports[0] == ports[-1] == MANIFEST_PORT:
             raise ValueError(f"{text!r} names no ports of a flow")
-        return cls(family(re.sub(r"[][]", "", address), strict=False), ports)
+        return cls(network, ports)
 
     @property
     def kind(self) -> int:
