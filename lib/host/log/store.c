@@ -253,14 +253,6 @@ static int resume_proofs(struct cs_log_store *store, struct cs_error *error)
     return result;
 }
 
-static bool same_file(const char *one, const char *other)
-{
-    struct stat a, b;
-
-    return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
-}
-
 /* The proofs get their new name before the log does and lose the old one after it, so the log is
  * never without them. A crash in between leaves two names of one file, and this runs again. */
 static int move_aside(struct cs_log_store *store, bool only_resume, struct cs_error *error)
@@ -269,7 +261,7 @@ static int move_aside(struct cs_log_store *store, bool only_resume, struct cs_er
 
     cs_log_proof_path(proofs,
                       cs_log_rotated_path(log, store->path, store->signer->place.first_epoch));
-    if (!same_file(store->proof_path, proofs)) {
+    if (!cs_file_is_same(store->proof_path, proofs)) {
         if (only_resume)
             return 0;
         if (link(store->proof_path, proofs))
