@@ -3,7 +3,6 @@
 #include <search.h>
 #include <stdlib.h>
 
-#include "host/sensor/gateway.h"
 #include "host/text.h"
 #include "scheme/scheme.h"
 
@@ -46,7 +45,7 @@ static struct device *find_or_add(struct cs_sensor_devices *devices,
     struct device **found = tfind(&wanted, &devices->tree, compare);
     if (found)
         return *found;
-    struct device *device = devices->count < CS_SENSORS_DEVICES_MAX ? malloc(sizeof *device) : NULL;
+    struct device *device = malloc(sizeof *device);
     if (!device)
         return NULL;
     *device = wanted;
@@ -54,7 +53,6 @@ static struct device *find_or_add(struct cs_sensor_devices *devices,
         free(device);
         return NULL;
     }
-    devices->count++;
     return device;
 }
 

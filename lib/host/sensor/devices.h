@@ -1,4 +1,5 @@
-/* What the sensor gateway knows of each device. Only verified packets count here. */
+/* What the sensor gateway knows of each device. Only verified packets count here, so the verifier's
+ * limit on signers bounds the table. */
 #ifndef CS_HOST_SENSOR_DEVICES_H
 #define CS_HOST_SENSOR_DEVICES_H
 
@@ -9,11 +10,9 @@
 /* Starts zeroed. */
 struct cs_sensor_devices {
     void *tree;
-    size_t count;
 };
 
-/* Notes `count` readings from number `first`. Past CS_SENSORS_DEVICES_MAX, new devices get no row.
- */
+/* Notes `count` readings from number `first`. */
 void cs_sensor_devices_note(struct cs_sensor_devices *devices, const struct cs_block_info *block,
                             uint64_t first, size_t count, struct cs_time now);
 /* An array of rows, by name and generation. */

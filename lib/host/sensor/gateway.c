@@ -12,6 +12,7 @@
 #include "host/sensor/inputs.h"
 #include "host/sensor/output.h"
 #include "scheme/error.h"
+#include "scheme/key.h"
 
 #define HOLD_DEFAULT (2 * CS_SECOND)
 #define HOLD_BUFFER ((size_t)8 << 20)
@@ -164,7 +165,11 @@ int cs_sensors_check_output(const char *text, struct cs_error *error)
 static struct cs_verifier_options verifier_options(struct cs_sensors *self, struct cs_trust *trust)
 {
     const struct cs_floor_store floors = {store_floor, put_off_wait, self};
+    uint32_t keys = 0;
 
+    /* A fleet's key counts as a signer, beside its devices. */
+    while (trust && cs_trust_at(trust, keys))
+        keys++;
     return (struct cs_verifier_options){
         .size = sizeof(struct cs_verifier_options),
         .trust = trust,
@@ -178,7 +183,7 @@ static struct cs_verifier_options verifier_options(struct cs_sensors *self, stru
         .max_age = CS_NEVER,
         .buffer = HOLD_BUFFER,
         .max_flows = 2 * CS_SENSORS_INPUTS_MAX,
-        .max_signers = CS_SENSORS_DEVICES_MAX,
+        .max_signers = CS_SENSORS_DEVICES_MAX + keys,
     };
 }
 
