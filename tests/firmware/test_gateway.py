@@ -96,6 +96,17 @@ def test_device_patterns_and_revocation(rig):
     assert gateway.stop(status=1)["totals"]["unknown_key"] == 2
 
 
+def test_the_highest_revoked_generation_counts_wherever_it_stands(rig):
+    fleet = rig.public.read_text().split("id: ")[1].split()[0]
+    entries = [(2, 0), (0, 1), (1, 0), (0, 0), (1, 1), (2, 0)]
+    text = "".join(f"device: {fleet} sensor-{n} {generation}\n" for n, generation in entries)
+    rig.public.with_suffix(".revoked").write_text("castsign revocation 1\n" + text)
+    line = rig.line()
+    gateway = rig.gateway("--sensors", line.path, "--hold", "1s")
+    line.write(rig.crowd(3, 1))
+    assert [each["device"] for each in gateway.lines(3) if "device" in each] == ["sensor-2"]
+
+
 def test_a_silent_oracle_is_no_pass_and_no_forgery(rig, packets):
     line = rig.line()
     gateway = rig.gateway("--sensors", line.path, "--hold", "1s")
