@@ -1,40 +1,26 @@
-/* KEYID.session                       NAME.floors
- *
- *   castsign session 1                  castsign floors 1
- *   NEXT                                KEYID SESSION MARK GENERATION [DEVICE]
+/* NAME.floors: the heading, then lines of KEYID SESSION MARK GENERATION [DEVICE].
  *
  * Floors are appended, and a later line replaces an earlier one. The file is rewritten when it has
  * grown, and on first use. A last line with no newline was cut by a crash before anyone relied on
  * it. */
-#include "host/state.h"
-
-#include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
-
-#include <castsign/signer.h>
 
 #include "host/file.h"
 #include "host/key/fields.h"
+#include "host/state.h"
+#include "host/state/floor_table.h"
+#include "host/state/folder.h"
 #include "host/text.h"
 #include "scheme/error.h"
 #include "scheme/key.h"
 
-#define SESSION_HEADING "castsign session 1\n"
 #define FLOORS_HEADING "castsign floors 1\n"
-#define STATE_FILE_MAX ((size_t)256 << 20)
 #define SPARE_LINES 1024
-
-struct floors {
-    struct cs_floor *items;
-    size_t count, capacity;
-};
 
 struct cs_floor_file {
     char path[PATH_MAX];
@@ -45,146 +31,12 @@ struct cs_floor_file {
 
     pthread_mutex_t lock; /* for all below */
     pthread_cond_t changed;
-    struct floors table, queue;
+    struct cs_floors table, queue;
     uint64_t queued, written; /* serials */
     bool rewrite, shared, closing;
     int health;
     struct cs_error error;
 };
-
-/* Returns a descriptor that holds the lock. */
-static int lock_file(char path[PATH_MAX], const char *folder, const char *name, const char *suffix,
-                     int how, struct cs_error *error)
-{
-    char lock[PATH_MAX];
-    if (snprintf(lock, sizeof lock, "%s/%s.%s.lock", folder, name, suffix) >= PATH_MAX)
-        return cs_fail(error, ENAMETOOLONG, "the state folder's name is too long");
-    snprintf(path, PATH_MAX, "%s/%s.%s", folder, name, suffix);
-    if (mkdir(folder, 0700) && errno != EEXIST)
-        return cs_fail(error, EIO, "%s: cannot make the state folder: %s", folder, strerror(errno));
-    int fd = open(lock, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return cs_fail(error, EIO, "%s: %s", lock, strerror(errno));
-    if (flock(fd, how) == 0)
-        return fd;
-    close(fd);
-    return cs_fail(error, EBUSY, "%s: another process is using it", path);
-}
-
-/* Sets `body` to NULL if there is no file. */
-static int read_state(uint8_t **data, char **body, const char *path, const char *heading,
-                      struct cs_error *error)
-{
-    size_t size;
-    *data = NULL;
-    *body = NULL;
-    if (access(path, F_OK) && errno == ENOENT)
-        return 0;
-    int result = cs_file_read(data, &size, path, STATE_FILE_MAX, error);
-    if (result)
-        return result;
-    if (strncmp((char *)*data, heading, strlen(heading)) != 0)
-        return cs_fail(error, EINVAL, "%s: damaged, or from a later version: expected \"%.*s\"",
-                       path, (int)strlen(heading) - 1, heading);
-    size_t length = strlen((char *)*data);
-    if (memchr(*data + length, '\n', size - length))
-        return cs_fail(error, EINVAL, "%s: damaged: it holds a NUL byte", path);
-    *body = (char *)*data + strlen(heading);
-    return 0;
-}
-
-static int advance_session(uint64_t *session, const char *path, struct cs_error *error)
-{
-    uint8_t *data;
-    char *body, text[64];
-    uint64_t next = 0;
-    int result = read_state(&data, &body, path, SESSION_HEADING, error);
-    if (!result && body) {
-        char *line = strsep(&body, "\n");
-        if (!body || cs_parse_number(&next, line, 0, UINT64_MAX - 2 * CS_SESSION_SPAN, NULL))
-            result = cs_fail(error, EINVAL, "%s:2: damaged: expected a session number", path);
-    }
-    free(data);
-    if (result)
-        return result;
-    *session = CS_MAX(*session, next);
-    int size =
-        snprintf(text, sizeof text, SESSION_HEADING "%" PRIu64 "\n", *session + CS_SESSION_SPAN);
-    return cs_file_write(path, text, (size_t)size, 0600, true, error);
-}
-
-int cs_session_reserve(uint64_t *session, const char *folder, const struct cs_key *key,
-                       uint64_t utc, struct cs_error *error)
-{
-    if (key->scheme->epochs) {
-        uint64_t next, leased, left;
-        key->scheme->epochs(key, &next, &leased, &left);
-        *session = next * CS_SESSION_SPAN;
-        return 0;
-    }
-    *session = utc;
-    if (!folder)
-        return 0;
-    char path[PATH_MAX], id[CS_VALUE_TEXT_SIZE];
-    int fd = lock_file(path, folder, cs_format_key_id(id, key->id), "session", LOCK_EX, error);
-    if (fd < 0)
-        return fd;
-    int result = advance_session(session, path, error);
-    close(fd);
-    return result;
-}
-
-static int compare_signers(const struct cs_floor *a, const struct cs_floor *b)
-{
-    int order = memcmp(a->key_id, b->key_id, CS_KEY_ID_SIZE);
-    if (!order)
-        order = strcmp(a->device.name, b->device.name);
-    return order ? order : a->device.generation - b->device.generation;
-}
-
-static bool insert(struct floors *floors, size_t at, const struct cs_floor *floor)
-{
-    if (floors->count == floors->capacity) {
-        size_t capacity = 2 * floors->capacity + 16;
-        struct cs_floor *items = reallocarray(floors->items, capacity, sizeof *items);
-        if (!items)
-            return false;
-        floors->items = items;
-        floors->capacity = capacity;
-    }
-    memmove(floors->items + at + 1, floors->items + at, (floors->count++ - at) * sizeof *floor);
-    floors->items[at] = *floor;
-    return true;
-}
-
-/* Keeps the table sorted, with each signer's highest sessions. Sets the mark that was kept. */
-static bool remember(struct floors *table, struct cs_floor *floor, bool never_lower)
-{
-    size_t first = 0;
-    for (size_t end = table->count; first < end;) {
-        size_t middle = first + (end - first) / 2;
-        if (compare_signers(&table->items[middle], floor) < 0)
-            first = middle + 1;
-        else
-            end = middle;
-    }
-    size_t at = first, end = first;
-    for (; end < table->count && !compare_signers(&table->items[end], floor); end++) {
-        struct cs_floor *known = &table->items[end];
-        if (known->session == floor->session) {
-            floor->mark = known->mark = CS_MAX(floor->mark, never_lower ? known->mark : 0);
-            return true;
-        }
-        at += known->session < floor->session;
-    }
-    if (end - first < CS_LIVE_SESSIONS)
-        return insert(table, at, floor);
-    if (at > first) {
-        memmove(table->items + first, table->items + first + 1, (at - first - 1) * sizeof *floor);
-        table->items[at - 1] = *floor;
-    }
-    return true;
-}
 
 static bool parse_floor(struct cs_floor *floor, char *line)
 {
@@ -207,7 +59,7 @@ static int read_floors(struct cs_floor_file *file, struct cs_error *error)
 {
     uint8_t *data;
     char *body;
-    int result = read_state(&data, &body, file->path, FLOORS_HEADING, error);
+    int result = cs_state_read(&data, &body, file->path, FLOORS_HEADING, error);
     for (size_t line = 2; !result && body && strchr(body, '\n'); line++) {
         struct cs_floor floor;
         if (!parse_floor(&floor, strsep(&body, "\n")))
@@ -215,14 +67,14 @@ static int read_floors(struct cs_floor_file *file, struct cs_error *error)
                              "%s:%zu: damaged; without this file, only max_age stops replays of "
                              "earlier traffic",
                              file->path, line);
-        else if (!remember(&file->table, &floor, false))
+        else if (!cs_floors_remember(&file->table, &floor, false))
             result = cs_fail(error, ENOMEM, "out of memory");
     }
     free(data);
     return result;
 }
 
-static void print_floors(FILE *out, const struct floors *floors)
+static void print_floors(FILE *out, const struct cs_floors *floors)
 {
     char id[CS_VALUE_TEXT_SIZE];
     for (size_t i = 0; i < floors->count; i++) {
@@ -233,7 +85,7 @@ static void print_floors(FILE *out, const struct floors *floors)
     }
 }
 
-static int write_floors(const char *path, const struct floors *floors, bool whole,
+static int write_floors(const char *path, const struct cs_floors *floors, bool whole,
                         struct cs_error *error)
 {
     if (whole) {
@@ -257,15 +109,15 @@ static int write_floors(const char *path, const struct floors *floors, bool whol
 }
 
 /* Called with the lock, which it lets go of while it writes. */
-static void write_queue(struct cs_floor_file *file, struct floors *batch)
+static void write_queue(struct cs_floor_file *file, struct cs_floors *batch)
 {
     bool whole = file->rewrite || file->lines > 2 * file->table.count + SPARE_LINES;
-    const struct floors *source = whole ? &file->table : &file->queue;
+    const struct cs_floors *source = whole ? &file->table : &file->queue;
     uint64_t serial = file->queued;
     struct cs_error error = {"out of memory"};
     bool copied = true;
     for (batch->count = 0; copied && batch->count < source->count;)
-        copied = insert(batch, batch->count, &source->items[batch->count]);
+        copied = cs_floors_insert(batch, batch->count, &source->items[batch->count]);
     file->queue.count = 0;
     file->rewrite = false;
 
@@ -284,7 +136,7 @@ static void write_queue(struct cs_floor_file *file, struct floors *batch)
 static void *run_writer(void *user)
 {
     struct cs_floor_file *file = user;
-    struct floors batch = {0};
+    struct cs_floors batch = {0};
     pthread_mutex_lock(&file->lock);
     while (!file->closing || file->written < file->queued) {
         if (file->written < file->queued)
@@ -325,7 +177,7 @@ struct cs_floor_file *cs_floor_file_open(const char *folder, const char *name,
     pthread_mutex_init(&file->lock, NULL);
     pthread_cond_init(&file->changed, NULL);
     file->rewrite = true;
-    file->lock_fd = lock_file(file->path, folder, name, "floors", LOCK_EX | LOCK_NB, error);
+    file->lock_fd = cs_state_lock(file->path, folder, name, "floors", LOCK_EX | LOCK_NB, error);
     if (file->lock_fd >= 0 && !read_floors(file, error) && !start_writer(file, error))
         return file;
     cs_floor_file_close(file);
@@ -357,9 +209,9 @@ static uint64_t store_floor(void *user, const struct cs_floor *floor)
     struct cs_floor kept = *floor;
     pthread_mutex_lock(&file->lock);
     /* While the disk is stuck, the table stands in for a queue that would grow without end. */
-    if (!remember(&file->table, &kept, file->shared) ||
+    if (!cs_floors_remember(&file->table, &kept, file->shared) ||
         file->queue.count > file->table.count + SPARE_LINES ||
-        !insert(&file->queue, file->queue.count, &kept))
+        !cs_floors_insert(&file->queue, file->queue.count, &kept))
         file->rewrite = true;
     uint64_t serial = ++file->queued;
     pthread_cond_broadcast(&file->changed);
