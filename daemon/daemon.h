@@ -9,6 +9,7 @@
 
 #include "config.h"
 #include "hook.h"
+#include "watchdog.h"
 #include "worker.h"
 
 #define HOOK_SLOTS (2 * CONFIG_HOOKS_MAX) /* for two configurations, during a reload */
@@ -50,6 +51,7 @@ struct daemon {
     struct worker workers[WORKERS_MAX];
     unsigned worker_count;
     struct loop loop;
+    struct watchdog watchdog;
     struct cs_audit *audit;
 
     uint64_t started, reloads, reload_failures;

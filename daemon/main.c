@@ -8,11 +8,10 @@
 #include <bpf/libbpf.h>
 #include <linux/capability.h>
 
+#include "audit.h"
 #include "control.h"
 #include "core/bytes.h"
-#include "host/key/keyfile.h"
 #include "log.h"
-#include "paths.h"
 #include "scheme/error.h"
 #include "service.h"
 #include "setup.h"
@@ -55,19 +54,9 @@ static int check_capabilities(struct cs_error *error)
     return cs_fail(error, EPERM, "missing %s: run as root, or as the systemd unit does", missing);
 }
 
-static int check_audit_key(const struct config *config, struct cs_error *error)
-{
-    char *path = path_of_secret(config, config->audit_key.text);
-    struct cs_key *key = cs_keyfile_load(path, CS_KEY_SECRET, error);
-    int result = key ? 0 : config_blame(error, config, config->audit_key.line);
-    cs_key_unref(key);
-    free(path);
-    return result;
-}
-
 static int check(struct config *config, struct cs_error *error)
 {
-    if (config->audit_key.text && check_audit_key(config, error))
+    if (config->audit.text && audit_check(config, error))
         return -EINVAL;
     struct setup *setup = setup_prepare(NULL, config, error);
     if (!setup)

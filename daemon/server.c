@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/un.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -136,6 +137,10 @@ void server_close(struct server *server)
         return;
     for (size_t i = 0; i < SERVER_CLIENTS_MAX; i++)
         hang_up(&server->clients[i]);
+    struct sockaddr_un local = {0};
+    socklen_t size = sizeof local;
+    if (!getsockname(server->fd, (struct sockaddr *)&local, &size) && local.sun_family == AF_UNIX)
+        unlink(local.sun_path);
     loop_forget(server->loop, server->fd);
     close(server->fd);
     free(server);

@@ -19,7 +19,7 @@ typedef void server_answer_fn(void *user, FILE *reply, const char *request);
 struct server *server_open(struct loop *loop, const struct sockaddr *address, socklen_t size,
                            const char *end, server_answer_fn *answer, void *user,
                            struct cs_error *error);
-/* Takes NULL. */
+/* Removes a Unix socket's file. Takes NULL. */
 void server_close(struct server *server);
 
 #endif

@@ -1,30 +1,22 @@
 #include "service.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
-#include <libgen.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <sys/file.h>
 #include <sys/signalfd.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <systemd/sd-daemon.h>
 
 #include <castsign/files.h>
 
-#include "control.h"
+#include "audit.h"
+#include "change.h"
+#include "control_server.h"
 #include "core/bytes.h"
 #include "engine.h"
 #include "handover.h"
-#include "host/log/audit.h"
-#include "host/report.h"
 #include "log.h"
-#include "paths.h"
 #include "scheme/error.h"
-#include "server.h"
 #include "setup.h"
 #include "status.h"
 
@@ -35,46 +27,11 @@ struct service {
     struct daemon daemon;
     int signal_fd, netlink_fd;
     struct server *control, *metrics;
-    struct sockaddr_un control_address;
     struct handover handover;
     bool privileged;
     int stop_signal;
-    uint64_t reconcile_at, reconciled_at, housekeeping_at, housekeeping_interval;
+    uint64_t reconcile_at, reconciled_at, housekeeping_at;
 };
-
-static int reload(struct daemon *daemon)
-{
-    sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64, cs_system_time().steady / CS_MICROSECOND);
-    int result = setup_reload(daemon, &daemon->reload_error);
-    if (result) {
-        daemon->reload_failures++;
-        log_error("reload failed: %s; the old configuration stays", daemon->reload_error.text);
-        cs_audit_add(daemon->audit, "reload failed: %s", daemon->reload_error.text);
-    } else {
-        daemon->reloads++;
-        daemon->reload_error.text[0] = '\0';
-        log_info("reloaded %s", daemon->config_path);
-        cs_audit_add(daemon->audit, "reloaded %s", daemon->config_path);
-    }
-    sd_notify(0, "READY=1");
-    return result;
-}
-
-static void answer_control(void *user, FILE *reply, const char *request)
-{
-    struct daemon *daemon = user;
-    json_t *answer = json_object();
-    if (strcmp(request, "status\n") == 0) {
-        status_write(reply, daemon);
-    } else {
-        if (strcmp(request, "reload\n") != 0)
-            json_object_set_new(answer, "error", json_string("expected status or reload"));
-        else if (reload(daemon))
-            json_object_set_new(answer, "error", cs_report_text(daemon->reload_error.text));
-        cs_report_dump(reply, answer);
-    }
-    json_decref(answer);
-}
 
 static void take_signals(void *user)
 {
@@ -84,7 +41,7 @@ static void take_signals(void *user)
         if (info.ssi_signo != SIGHUP)
             service->stop_signal = (int)info.ssi_signo;
         else if (!service->stop_signal)
-            reload(&service->daemon);
+            change_reload(&service->daemon);
     }
 }
 
@@ -116,67 +73,6 @@ static int watch_events(struct service *service, struct cs_error *error)
     return 0;
 }
 
-/* The socket itself cannot tell: io_uring keeps a killed process's open for a moment. The lock is
- * held until the process ends. */
-static int lock_control(const char *path, struct cs_error *error)
-{
-    char name[sizeof(struct sockaddr_un) + sizeof ".lock"];
-    snprintf(name, sizeof name, "%s.lock", path);
-    int fd = open(name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return cs_fail(error, EIO, "control: %s: %s", name, strerror(errno));
-    if (flock(fd, LOCK_EX | LOCK_NB) == 0)
-        return 0;
-    close(fd);
-    return cs_fail(error, EBUSY, "control: another castsignd is listening on %s", path);
-}
-
-static int open_control(struct service *service, const char *path, struct cs_error *error)
-{
-    struct sockaddr_un *address = &service->control_address;
-    struct stat status;
-    if (control_address(address, path, error))
-        return -EINVAL;
-    struct sockaddr_un folder = *address;
-    mkdir(dirname(folder.sun_path), 0755);
-    if (lock_control(path, error))
-        return -EBUSY;
-    if (lstat(path, &status) == 0 && S_ISSOCK(status.st_mode))
-        unlink(path);
-    mode_t mask = umask(0117);
-    service->control = server_open(&service->daemon.loop, (struct sockaddr *)address,
-                                   sizeof *address, "\n", answer_control, &service->daemon, error);
-    umask(mask);
-    if (!service->control)
-        cs_error_prefix(error, "control: %s", path);
-    return service->control ? 0 : -EIO;
-}
-
-static void warn_of_audit(void *user, const char *text)
-{
-    log_limited(LOG_ERR, "audit: %s", text);
-}
-
-static void audit_alarm(void *user, const char *text)
-{
-    cs_audit_add(user, "alarm: %s", text);
-}
-
-static int open_audit(struct daemon *daemon, const struct config *config, struct cs_error *error)
-{
-    char *path = path_beside_config(config, config->audit.text);
-    char *key = path_of_secret(config, config->audit_key.text);
-    struct cs_audit_options options = {path, key, config->audit_rotate, warn_of_audit, NULL};
-    daemon->audit = cs_audit_open(&options, error);
-    free(path);
-    free(key);
-    if (!daemon->audit)
-        return config_blame(error, config, config->audit.line);
-    log_listen(audit_alarm, daemon->audit);
-    cs_audit_add(daemon->audit, "started castsignd %s with %s", cs_version(), config->path);
-    return 0;
-}
-
 static int open_data_path(struct service *service, const struct config *config,
                           struct cs_error *error)
 {
@@ -193,7 +89,8 @@ static int start(struct service *service, struct config *config, struct cs_error
     struct daemon *daemon = &service->daemon;
     if (watch_events(service, error))
         return -EIO;
-    if (open_control(service, config->control.text, error))
+    service->control = control_listen(daemon, config->control.text, error);
+    if (!service->control)
         return config_blame(error, config, config->control.line);
     if (config->metrics.any.sa_family != AF_UNSPEC) {
         service->metrics = server_open(&daemon->loop, &config->metrics.any, sizeof config->metrics,
@@ -203,7 +100,7 @@ static int start(struct service *service, struct config *config, struct cs_error
             return config_blame(error, config, 0);
         }
     }
-    if ((config->audit.text && open_audit(daemon, config, error)) ||
+    if ((config->audit.text && audit_open(daemon, config, error)) ||
         (service->privileged && open_data_path(service, config, error)))
         return -EIO;
     struct setup *setup = setup_prepare(daemon, config, error);
@@ -211,17 +108,15 @@ static int start(struct service *service, struct config *config, struct cs_error
         return -EINVAL;
     for (unsigned i = 0; i < daemon->worker_count; i++)
         ring_set_alive(daemon->workers[i].ring, cs_system_time().steady + HEARTBEAT_LEASE);
-    setup_commit(daemon, setup);
+    change_commit(daemon, setup);
     handover_resume(&service->handover, daemon);
-    return workers_start(daemon, error);
+    return workers_start(daemon, error) ? -EIO : watchdog_start(daemon, error);
 }
 
 static void keep_house(struct service *service, uint64_t now)
 {
     struct setup *setup = service->daemon.setup;
-    service->housekeeping_at = now + service->housekeeping_interval;
-    if (workers_alive(&service->daemon, now))
-        sd_notify(0, "WATCHDOG=1");
+    service->housekeeping_at = now + HOUSEKEEPING;
     setup_collect(setup);
     for (size_t i = 0; i < setup->config.rule_count; i++)
         engine_check_health(setup->rules[i].engine);
@@ -244,10 +139,6 @@ static uint64_t run_gateways(struct setup *setup)
 static void serve(struct service *service)
 {
     struct daemon *daemon = &service->daemon;
-    uint64_t watchdog;
-    service->housekeeping_interval = HOUSEKEEPING;
-    if (sd_watchdog_enabled(0, &watchdog) > 0)
-        service->housekeeping_interval = CS_MIN(HOUSEKEEPING, watchdog * CS_MICROSECOND / 3);
     if (!daemon->setup->config.rule_count)
         log_warning("%s has no rules", daemon->config_path);
     log_info("ready");
@@ -255,6 +146,7 @@ static void serve(struct service *service)
 
     while (!service->stop_signal) {
         uint64_t now = cs_system_time().steady;
+        watchdog_feed(&daemon->watchdog);
         if (now >= service->housekeeping_at)
             keep_house(service, now);
         if (now >= service->reconcile_at) {
@@ -281,22 +173,19 @@ int service_run(const char *config_path, struct config *config, bool privileged,
     if (!result)
         serve(&service);
 
+    watchdog_stop(&daemon->watchdog);
     workers_stop(daemon);
     bool restarts =
-        service.stop_signal == SIGUSR2 && setup_lift_unnamed(daemon) && handover_begin(daemon);
-    setup_stop(daemon, restarts                        ? KEEP_ALL
-                       : service.stop_signal == SIGINT ? KEEP_NONE
-                                                       : KEEP_ENFORCING);
+        service.stop_signal == SIGUSR2 && change_lift_unnamed(daemon) && handover_begin(daemon);
+    change_stop(daemon, restarts                        ? KEEP_ALL
+                        : service.stop_signal == SIGINT ? KEEP_NONE
+                                                        : KEEP_ENFORCING);
     setup_free(daemon->setup);
     if (restarts)
         handover_send(daemon);
-    cs_audit_add(daemon->audit, "stopped");
-    log_listen(NULL, NULL);
-    cs_audit_close(daemon->audit);
+    audit_close(daemon);
     workers_close(daemon);
     rings_close(&daemon->rings);
-    if (service.control)
-        unlink(service.control_address.sun_path);
     server_close(service.control);
     server_close(service.metrics);
     loop_close(&daemon->loop);

@@ -1,4 +1,4 @@
-/* The main thread of a running daemon: signals, netlink, the control socket, systemd. */
+/* The main thread of a running daemon: starts its parts, waits for events, and stops them. */
 #ifndef CS_DAEMON_SERVICE_H
 #define CS_DAEMON_SERVICE_H
 

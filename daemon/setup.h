@@ -1,30 +1,22 @@
-/* Starting, reloading and stopping. Whatever can fail is done first, while the old setup runs on;
- * the workers pause only for the swap. */
+/* Makes a configuration real: loads its keys and filters, beside whatever setup is running. */
 #ifndef CS_DAEMON_SETUP_H
 #define CS_DAEMON_SETUP_H
 
 #include "daemon.h"
 
-/* Takes `config` over, also when it fails. With no `daemon`, it only checks the rules' files. */
+/* Takes `config` over, also when it fails. With no `daemon`, it only checks the rules. */
 struct setup *setup_prepare(struct daemon *daemon, struct config *config, struct cs_error *error);
 /* Takes NULL. */
 void setup_free(struct setup *setup);
-/* Makes it the running setup, attaches its filters, and frees the one before. */
-void setup_commit(struct daemon *daemon, struct setup *setup);
-/* A failure changes nothing. */
-int setup_reload(struct daemon *daemon, struct cs_error *error);
 
-enum filters_kept {
-    KEEP_NONE,
-    KEEP_ENFORCING,
-    KEEP_ALL,
-};
+static inline struct rule *rules_end(const struct setup *setup)
+{
+    return setup->rules + setup->config.rule_count;
+}
 
-/* Before a restart: lifts the filters that the file no longer has a rule for, since the next
- * process would keep them alive without serving them. False if the file is faulty. */
-bool setup_lift_unnamed(struct daemon *daemon);
-/* Sends what is left, once the workers have stopped. */
-void setup_stop(struct daemon *daemon, enum filters_kept kept);
+/* These two take a NULL setup. */
+struct hook *setup_find_hook(const struct setup *setup, const char *name, enum role role);
+struct rule *setup_find_rule(const struct setup *setup, const struct rule_config *config);
 
 void setup_reconcile(const struct setup *setup);
 /* Moves the kernel's counters into the hooks and rules. */
