@@ -105,6 +105,8 @@ const char *role_name(enum role role);
 /* Whether the rule's packets go on only through the daemon. */
 bool rule_consumes(const struct rule_config *rule);
 bool rule_shares_hook(const struct rule_config *a, const struct rule_config *b);
+/* Whether it is the first rule of its interface and role. */
+bool rule_opens_hook(const struct config *config, const struct rule_config *rule);
 bool match_has_port(const struct cs_match *match);
 /* Whether every address of `inner` is one of `outer`'s. */
 bool match_contains(const struct cs_match *outer, const struct cs_match *inner);

@@ -101,7 +101,7 @@ static int check_rule(const struct config *config, struct rule_config *rule, str
     return 0;
 }
 
-static bool opens_hook(const struct config *config, const struct rule_config *rule)
+bool rule_opens_hook(const struct config *config, const struct rule_config *rule)
 {
     for (const struct rule_config *other = config->rules; other < rule; other++)
         if (rule_shares_hook(rule, other))
@@ -132,7 +132,7 @@ int config_check(struct config *config, struct cs_error *error)
         struct rule_config *rule = &config->rules[i];
         if (check_rule(config, rule, error))
             return -EINVAL;
-        hooks += opens_hook(config, rule);
+        hooks += rule_opens_hook(config, rule);
         gateways += rule->role == ROLE_SENSORS;
         if (hooks > CONFIG_HOOKS_MAX)
             cs_error_set(error, "more than %d interfaces, counting each direction",

@@ -15,25 +15,12 @@ void bpf_object__destroy_skeleton(struct bpf_object_skeleton *s)
 #endif
 #include "filter.skel.h"
 
-#define PORT_COUNT 65536
 /* Waking at this much keeps what the worker reads in the CPU's cache. */
 #define CROWDED_SIZE ((size_t)512 << 10)
 
 struct filter {
     struct filter_bpf *bpf;
     struct filter_program main, back;
-};
-
-struct entry {
-    const struct cs_match *match;
-    const struct rule_config *rule;
-};
-
-struct table {
-    struct filter_bpf *bpf;
-    const struct config *config;
-    struct entry *entries;
-    size_t count;
 };
 
 static struct match_key key_of(uint8_t kind, const uint8_t address[16], unsigned prefix_length,
@@ -44,94 +31,47 @@ static struct match_key key_of(uint8_t kind, const uint8_t address[16], unsigned
     return key;
 }
 
-static int add(const struct table *table, const struct entry *entry, uint16_t port_class,
+static int add(const struct filter_bpf *bpf, const struct match_entry *entry, uint16_t port_class,
                bool consume)
 {
     const struct cs_match *match = entry->match;
     struct match_key key = key_of(match->kind, match->address, match->prefix_length, port_class);
-    struct match_value value = {(uint16_t)(entry->rule - table->config->rules), consume};
-    return bpf_map_update_elem(bpf_map__fd(table->bpf->maps.matches), &key, &value, BPF_ANY);
-}
-
-/* Starts a new class wherever some match's range begins or ends. */
-static int classify_ports(const struct table *table)
-{
-    struct edge {
-        int matches, guarded, watched;
-        bool cut;
-    } *edges = calloc(PORT_COUNT + 1, sizeof *edges), open = {0};
-    if (!edges)
-        return -ENOMEM;
-    edges[PTP_EVENT_PORT].cut = edges[PTP_GENERAL_PORT + 1].cut = true;
-    for (const struct entry *entry = table->entries; entry < table->entries + table->count;
-         entry++) {
-        const struct rule_config *rule = entry->rule;
-        bool guard = rule->role == ROLE_VERIFY && rule->guard_port && match_has_port(entry->match);
-        for (int step = 1; step >= -1 && entry->match->kind != CS_FLOW_ETHERNET; step -= 2) {
-            struct edge *edge =
-                &edges[step > 0 ? entry->match->first_port : entry->match->last_port + 1];
-            edge->cut = true;
-            edge->matches += step;
-            *(rule->monitor ? &edge->watched : &edge->guarded) += guard ? step : 0;
-        }
-    }
-    unsigned port_class = 0;
-    for (size_t port = 0; port < PORT_COUNT; port++) {
-        open.matches += edges[port].matches;
-        open.guarded += edges[port].guarded;
-        open.watched += edges[port].watched;
-        port_class += open.matches && edges[port].cut;
-        table->bpf->bss->ports[port] =
-            (uint16_t)((open.matches ? port_class : 0) | (open.guarded ? PORT_GUARDED : 0) |
-                       (open.watched ? PORT_WATCHED : 0));
-    }
-    free(edges);
-    return port_class > PORT_CLASS ? -ENOSPC : 0;
+    struct match_value value = {entry->rule_index, consume};
+    return bpf_map_update_elem(bpf_map__fd(bpf->maps.matches), &key, &value, BPF_ANY);
 }
 
 /* The trie finds only the longest prefix, which must answer for the shorter ones too. */
-static bool fragments_are_consumed(const struct table *table, const struct entry *entry)
+static bool fragments_are_consumed(const struct match_table *table, const struct match_entry *entry)
 {
-    bool consumed = rule_consumes(entry->rule);
+    bool consumed = entry->consume;
     for (size_t i = 0; i < table->count && !consumed; i++)
-        consumed = rule_consumes(table->entries[i].rule) &&
-                   match_contains(table->entries[i].match, entry->match);
+        consumed =
+            table->entries[i].consume && match_contains(table->entries[i].match, entry->match);
     return consumed;
 }
 
-static int add_entry(const struct table *table, const struct entry *entry)
+static int add_entry(const struct filter_bpf *bpf, const struct match_table *table,
+                     const struct match_entry *entry)
 {
     const struct cs_match *match = entry->match;
-    const uint16_t *ports = table->bpf->bss->ports;
-    bool consume = rule_consumes(entry->rule);
-    int result = add(table, entry, CLASS_ANY, fragments_are_consumed(table, entry));
+    int result = add(bpf, entry, CLASS_ANY, fragments_are_consumed(table, entry));
     if (match->kind == CS_FLOW_ETHERNET)
-        return result ? result : add(table, entry, match->first_port, consume);
-    for (unsigned port_class = ports[match->first_port] & PORT_CLASS;
-         !result && port_class <= (ports[match->last_port] & PORT_CLASS); port_class++)
-        if (!consume || port_class != (ports[PTP_EVENT_PORT] & PORT_CLASS))
-            result = add(table, entry, (uint16_t)port_class, consume);
+        return result ? result : add(bpf, entry, match->first_port, entry->consume);
+    for (unsigned port_class = match_table_class(table, match->first_port);
+         !result && port_class <= match_table_class(table, match->last_port); port_class++)
+        if (!entry->consume || port_class != match_table_class(table, PTP_EVENT_PORT))
+            result = add(bpf, entry, (uint16_t)port_class, entry->consume);
     return result;
 }
 
-static int fill(struct filter_bpf *bpf, const struct config *config,
-                const struct rule_config *first)
+static int fill(struct filter_bpf *bpf, const struct match_table *table)
 {
-    struct table table = {bpf, config, calloc(CONFIG_MATCHES_MAX, sizeof *table.entries), 0};
-    if (!table.entries)
-        return -ENOMEM;
-    for (const struct rule_config *rule = first; rule < config->rules + config->rule_count;
-         rule++) {
-        if (!rule_shares_hook(rule, first))
-            continue;
-        bpf->bss->settings.enforcing |= rule->role == ROLE_VERIFY && !rule->monitor;
-        for (size_t i = 0; i < rule->matches.count; i++)
-            table.entries[table.count++] = (struct entry){&rule->matches.items[i], rule};
-    }
-    int result = classify_ports(&table);
-    for (size_t i = 0; !result && i < table.count; i++)
-        result = add_entry(&table, &table.entries[i]);
-    free(table.entries);
+    int result = 0;
+    _Static_assert(sizeof bpf->bss->ports == sizeof table->ports, "one is a copy of the other");
+    memcpy(bpf->bss->ports, table->ports, sizeof table->ports);
+    bpf->bss->settings.enforcing = table->enforcing;
+    for (size_t i = 0; !result && i < table->count; i++)
+        result = add_entry(bpf, table, &table->entries[i]);
     return result;
 }
 
@@ -165,10 +105,10 @@ static int load(struct filter *filter, const struct rings *rings, bool signs)
     return 0;
 }
 
-struct filter *filter_load(const struct config *config, const struct rule_config *first,
-                           const struct rings *rings, struct filter_settings settings,
-                           struct cs_error *error)
+struct filter *filter_load(const struct match_table *table, const struct rings *rings,
+                           struct filter_settings settings, struct cs_error *error)
 {
+    const struct rule_config *first = table->first;
     struct filter *filter = calloc(1, sizeof *filter);
     int result = filter ? load(filter, rings, first->role == ROLE_SIGN) : -ENOMEM;
     if (result) {
@@ -178,11 +118,11 @@ struct filter *filter_load(const struct config *config, const struct rule_config
     } else {
         settings.crowded_size = (uint32_t)CS_MIN(rings->ring[0].size / 4, CROWDED_SIZE);
         filter->bpf->bss->settings = settings;
-        result = fill(filter->bpf, config, first);
+        result = fill(filter->bpf, table);
         if (!result)
             return filter;
         cs_error_set(error, "cannot store the matches of %s: %s", first->interface,
-                     result == -ENOSPC ? "too many different port ranges" : strerror(-result));
+                     strerror(-result));
     }
     filter_free(filter);
     return NULL;

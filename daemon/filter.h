@@ -3,7 +3,7 @@
 #ifndef CS_DAEMON_FILTER_H
 #define CS_DAEMON_FILTER_H
 
-#include "config.h"
+#include "match_table.h"
 #include "ring.h"
 
 struct filter;
@@ -13,10 +13,8 @@ struct filter_program {
     uint32_t id;
 };
 
-/* Takes the matches of every rule that shares a hook with `first`, the first such rule. */
-struct filter *filter_load(const struct config *config, const struct rule_config *first,
-                           const struct rings *rings, struct filter_settings settings,
-                           struct cs_error *error);
+struct filter *filter_load(const struct match_table *table, const struct rings *rings,
+                           struct filter_settings settings, struct cs_error *error);
 /* An attached program lives on. Takes NULL. */
 void filter_free(struct filter *filter);
 

@@ -35,7 +35,7 @@ daemon_client = declare_dependency(
 daemon_shared = [daemon_client, oracle_server]
 
 castsignd = executable('castsignd',
-  'audit.c', 'change.c', 'control_server.c', 'watchdog.c',
+  'audit.c', 'change.c', 'control_server.c', 'match_table.c', 'watchdog.c',
   'dispatch.c', 'engine.c', 'filter.c', 'handover.c', 'hook.c', 'inject.c', 'lane.c', 'log.c',
   'loop.c', 'main.c', 'metrics.c', 'paths.c', 'ring.c', 'sensors.c', 'server.c', 'service.c',
   'setup.c', 'signing.c', 'status.c', 'verifying.c', 'worker.c', filter_skeleton,

@@ -29,10 +29,10 @@ struct rule *setup_find_rule(const struct setup *setup, const struct rule_config
     return NULL;
 }
 
-static int prepare_hook(struct daemon *daemon, struct setup *setup, struct rule *first,
-                        struct cs_error *error)
+static int load_hook(struct daemon *daemon, struct setup *setup, const struct match_table *table,
+                     struct cs_error *error)
 {
-    const struct rule_config *config = first->config;
+    const struct rule_config *config = table->first;
     struct hook *hook = setup_find_hook(daemon->setup, config->interface, config->role);
     if (hook)
         hook->references++;
@@ -48,8 +48,17 @@ static int prepare_hook(struct daemon *daemon, struct setup *setup, struct rule 
             settings.workers = CS_MIN(settings.workers, rule->engine->lane_count);
         }
     }
-    entry->filter = filter_load(&setup->config, config, &daemon->rings, settings, error);
+    entry->filter = filter_load(table, &daemon->rings, settings, error);
     return entry->filter ? 0 : -EIO;
+}
+
+static int prepare_hook(struct daemon *daemon, struct setup *setup, const struct rule_config *first,
+                        struct cs_error *error)
+{
+    struct match_table *table = match_table_new(&setup->config, first, error);
+    int result = !table ? -EINVAL : daemon ? load_hook(daemon, setup, table, error) : 0;
+    free(table);
+    return result;
 }
 
 /* A signer counts its times from a packet's capture, so it need not see the packet before then. */
@@ -69,15 +78,15 @@ static int prepare(struct daemon *daemon, struct setup *setup, struct cs_error *
         if (engine_prepare(daemon, setup, &setup->rules[i], error))
             return -EINVAL;
     }
-    if (!daemon)
-        return 0;
     for (struct rule *rule = setup->rules; rule < rules_end(setup); rule++) {
+        if (rule_opens_hook(&setup->config, rule->config) &&
+            prepare_hook(daemon, setup, rule->config, error))
+            return -EINVAL;
+        if (!daemon)
+            continue;
         const struct rule *before = setup_find_rule(daemon->setup, rule->config);
         rule->signing.id = before ? before->signing.id : ++daemon->last_rule_id;
         setup->linger = CS_MIN(setup->linger, linger_for(rule->config));
-        if (!rule->hook && rule->config->role != ROLE_SENSORS &&
-            prepare_hook(daemon, setup, rule, error))
-            return -EIO;
     }
     return 0;
 }
