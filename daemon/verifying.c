@@ -10,6 +10,7 @@
 #include "scheme/key.h"
 
 #define SLOW_DISK (100 * CS_MILLISECOND)
+#define SIGNERS_MAX 65536
 
 static bool wants_oracle(const struct rule *rule)
 {
@@ -69,6 +70,7 @@ static struct cs_verifier_options verifier_options(const struct rule *rule, stru
         .pace = config->pace,
         .buffer = config->buffer,
         .max_flows = (uint32_t)config->max_flows,
+        .max_signers = SIGNERS_MAX,
         .junk_budget = (uint32_t)config->junk_budget,
         .verify_budget = (uint32_t)config->verify_budget,
         .min_bits = (uint32_t)config->min_bits,
@@ -99,7 +101,10 @@ static int open_verifier(struct daemon *daemon, const struct config *config, str
         if (!lane->verifier)
             return -EINVAL;
         if (cs_floor_file_restore(engine->floors, lane->verifier))
-            return cs_fail(error, EINVAL, "cannot restore the replay floors");
+            return cs_fail(error, EINVAL,
+                           "%s/verify-%s.floors: more than %d keys and devices; delete the lines "
+                           "of those that no longer sign",
+                           config->state.text, engine->name, SIGNERS_MAX);
     }
     return result;
 }
@@ -136,6 +141,16 @@ void verifying_watch_oracle(struct lane *lane, int operation)
         epoll_ctl(lane->worker->oracles_fd, operation, cs_oracle_client_fd(lane->oracle), &event);
 }
 
+static void replace_oracle(struct lane *lane, struct cs_oracle_client *client)
+{
+    verifying_watch_oracle(lane, EPOLL_CTL_DEL);
+    if (client && lane->oracle)
+        cs_oracle_client_adopt(client, lane->oracle);
+    cs_oracle_client_free(lane->oracle);
+    lane->oracle = client;
+    verifying_watch_oracle(lane, EPOLL_CTL_ADD);
+}
+
 void verifying_commit(struct rule *rule)
 {
     struct engine *engine = rule->engine;
@@ -143,11 +158,8 @@ void verifying_commit(struct rule *rule)
     for (unsigned i = 0; i < engine->lane_count; i++) {
         struct lane *lane = &engine->lanes[i];
         if (!rule->keeps_clients) {
-            struct cs_oracle_client *old = lane->oracle;
-            verifying_watch_oracle(lane, EPOLL_CTL_DEL);
-            lane->oracle = rule->oracles[i];
-            rule->oracles[i] = old;
-            verifying_watch_oracle(lane, EPOLL_CTL_ADD);
+            replace_oracle(lane, rule->oracles[i]);
+            rule->oracles[i] = NULL;
         }
         struct cs_verifier_options options = verifier_options(rule, lane);
         if (cs_verifier_configure(lane->verifier, &options, &error)) {

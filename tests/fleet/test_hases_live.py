@@ -108,3 +108,26 @@ def test_send_and_recv(lab, fleet, scheme):
     lines = [json.loads(line) for line in process.communicate(timeout=PATIENCE)[0].splitlines()]
     assert process.returncode == 0
     assert [(line["verdict"], line["device"]) for line in lines] == [("verified", "pump-1")] * 3
+
+
+@pytest.mark.parametrize("source", ["commitments", "oracle"])
+def test_queries_that_are_open_at_a_reload_are_answered(lab, fleet, source):
+    sender, receiver = lab.pair()
+    lab.daemon(sender, sign(fleet.enroll("pump-1", "la-hases")))
+    fleet.run("oracle", "export", "--epochs", "0-99", "pump-1", "-o", "pump-1.commitments")
+    after = fleet.oracle().address if source == "oracle" else fleet.folder / "pump-1.commitments"
+    hung = fleet.oracle()
+    verifier = lab.daemon(receiver, verify(fleet.stem, oracle=hung.address, hold="5s"))
+    sink, out = receiver.sink(), sender.source()
+    out.send(numbered(1))
+    assert sink.take(1) == numbered(1)
+
+    descriptors = verifier.descriptors()
+    hung.process.send_signal(signal.SIGSTOP)
+    proofs = verifier.status()["totals"]["proofs"]
+    out.send(numbered(1, 1))
+    verifier.wait_for_total("proofs", proofs + 2)
+    verifier.reload(verify(fleet.stem, hold="5s", **{source: after}))
+    assert verifier.verdicts(2) == {"verified": 2}
+    assert sink.take(1) == numbered(1, 1)
+    wait_for(lambda: verifier.descriptors() <= descriptors, "the old connection to close")

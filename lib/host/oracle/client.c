@@ -89,9 +89,8 @@ struct cs_oracle_client *cs_oracle_client_new(const struct cs_oracle_options *op
         cs_oracle_client_free(client);
         return NULL;
     }
-    cs_oracle_client_wake(client, client->oracle_count
-                                      ? CS_AT_ONCE
-                                      : CS_NEVER); /* connect ahead of the first block */
+    /* It connects ahead of the first block. */
+    cs_oracle_client_wake(client, client->oracle_count ? CS_AT_ONCE : CS_NEVER);
     return client;
 }
 

@@ -1,7 +1,6 @@
 /* Where a verifier gets a fleet's commitments: from oracles, or from exported files.
  *
- *   verifier --link.ask--> queue --cs_oracle_client_run--> first oracle that is up and is the
- * fleet's
+ *   verifier --link.ask--> queue --cs_oracle_client_run--> the fleet's first oracle that is up
  *            <------------ cs_verifier_answer ------------ its answer, or NULL if there is none
  *
  * One client serves one verifier. Poll its descriptor for input and call cs_oracle_client_run: it
@@ -27,13 +26,16 @@ struct cs_oracle_options {
 
 struct cs_oracle_client;
 
-/* Reads the files and resolves the names, which may block; nothing later does, but for the drain.
- * It connects at the first run, so a client that is freed at once only checks the options. With no
- * address and no file it is still useful: it explains each failure. */
+/* Reads the files and resolves the names, which may block. Later only the drain waits, and a run
+ * for its reads of exports. It connects at the first run, so a client that is freed at once only
+ * checks the options. With no address and no file it is still useful: it explains each failure. */
 struct cs_oracle_client *cs_oracle_client_new(const struct cs_oracle_options *options,
                                               struct cs_error *error);
 /* Queries still open get no answer. Takes NULL. */
 void cs_oracle_client_free(struct cs_oracle_client *client);
+
+/* Takes over the open queries of the client that it replaces, which must not run again. */
+void cs_oracle_client_adopt(struct cs_oracle_client *client, const struct cs_oracle_client *old);
 
 struct cs_oracle_link cs_oracle_client_link(struct cs_oracle_client *client);
 int cs_oracle_client_fd(const struct cs_oracle_client *client);

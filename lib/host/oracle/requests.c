@@ -26,27 +26,52 @@ void cs_oracle_client_wake(struct cs_oracle_client *client, uint64_t when)
     client->alarm = when;
 }
 
-static void ask(void *user, uint64_t id, const struct cs_key *key, const uint8_t *query,
-                size_t size)
+/* With no room there is no result, and the block's hold runs out. */
+static void enqueue(struct cs_oracle_client *client, const struct request *fresh)
 {
-    struct cs_oracle_client *client = user;
     struct request *request = STAILQ_FIRST(&client->spare);
 
-    /* With no result, the block's hold runs out. */
-    if (client->open == CS_REQUESTS_MAX || size > CS_QUERY_MAX ||
-        key->public_size != CS_FLEET_PUBLIC_SIZE)
+    if (client->open == CS_REQUESTS_MAX)
         return;
     if (request)
         STAILQ_REMOVE_HEAD(&client->spare, link);
     else
         request = &client->pool[client->pool_used++];
-    *request = (struct request){.id = id, .size = (uint8_t)size};
-    memcpy(request->fleet, key->public_material, sizeof request->fleet);
-    memcpy(request->fleet_id, key->id, sizeof request->fleet_id);
-    memcpy(request->query, query, size);
+    *request = *fresh;
     STAILQ_INSERT_TAIL(&client->waiting, request, link);
     client->open++;
     cs_oracle_client_wake(client, CS_AT_ONCE);
+}
+
+static void ask(void *user, uint64_t id, const struct cs_key *key, const uint8_t *query,
+                size_t size)
+{
+    struct request request = {.id = id, .size = (uint8_t)size};
+
+    if (size > CS_QUERY_MAX || key->public_size != CS_FLEET_PUBLIC_SIZE)
+        return;
+    memcpy(request.fleet, key->public_material, sizeof request.fleet);
+    memcpy(request.fleet_id, key->id, sizeof request.fleet_id);
+    memcpy(request.query, query, size);
+    enqueue(user, &request);
+}
+
+static void ask_again(struct cs_oracle_client *client, const struct requests *open)
+{
+    for (const struct request *old = STAILQ_FIRST(open); old; old = STAILQ_NEXT(old, link)) {
+        struct request request = *old;
+        request.asked = 0;
+        request.sends = 0;
+        request.looked_up = false;
+        enqueue(client, &request);
+    }
+}
+
+void cs_oracle_client_adopt(struct cs_oracle_client *client, const struct cs_oracle_client *old)
+{
+    for (size_t i = 0; i < old->oracle_count; i++)
+        ask_again(client, &old->oracles[i].sent);
+    ask_again(client, &old->waiting);
 }
 
 /* Anyone can send a proof that makes a query fail, so warnings are spaced out. */
