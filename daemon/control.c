@@ -38,9 +38,17 @@ static int control_connect(const char *path, struct cs_error *error)
                    reason == EACCES ? "try as root" : "is castsignd running?");
 }
 
+struct asking {
+    int fd;
+    bool timed_out;
+};
+
 static size_t receive(void *buffer, size_t size, void *user)
 {
-    return (size_t)recv(*(int *)user, buffer, size, 0);
+    struct asking *asking = user;
+    ssize_t got = asking->timed_out ? -1 : recv(asking->fd, buffer, size, 0);
+    asking->timed_out |= got < 0 && errno == EAGAIN;
+    return (size_t)got;
 }
 
 json_t *control_ask(const char *path, const char *request, struct cs_error *error)
@@ -53,8 +61,10 @@ json_t *control_ask(const char *path, const char *request, struct cs_error *erro
         return NULL;
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
     size_t size = (size_t)snprintf(line, sizeof line, "%s\n", request);
-    json_t *answer =
-        send(fd, line, size, MSG_NOSIGNAL) < 0 ? NULL : json_load_callback(receive, &fd, 0, NULL);
+    struct asking asking = {fd, false};
+    json_t *answer = send(fd, line, size, MSG_NOSIGNAL) < 0
+                         ? NULL
+                         : json_load_callback(receive, &asking, 0, NULL);
     close(fd);
 
     const char *refusal = json_string_value(json_object_get(answer, "error"));
@@ -62,8 +72,11 @@ json_t *control_ask(const char *path, const char *request, struct cs_error *erro
         return answer;
     if (refusal)
         cs_error_set(error, "%s", refusal);
+    else if (asking.timed_out)
+        cs_error_set(error, "%s: castsignd gave no answer in %d s; it is hung, or still reloading",
+                     path, (int)patience.tv_sec);
     else
-        cs_error_set(error, "%s: castsignd gave no answer; it may be hung or stopping", path);
+        cs_error_set(error, "%s: castsignd hung up; it is stopping, or has too many clients", path);
     json_decref(answer);
     return NULL;
 }

@@ -16,6 +16,7 @@
 #include "setup.h"
 
 #define STATUS_VERSION 1
+#define ROWS_MAX 32768 /* traffic chooses the number of flows, and a reader needs 5 KB for each */
 
 /* Flows are only copied while their worker is paused, and made into JSON after it has gone on. */
 struct snapshot {
@@ -23,13 +24,19 @@ struct snapshot {
         struct cs_flow_report report;
         struct cs_counters counters;
     } * flows;
-    size_t count, capacity;
+    size_t count, capacity, room;
+
+    /* Of every flow, copied or not. */
+    uint64_t seen, delay, last_seen;
+    struct cs_counters sum;
 };
 
 struct writing {
     struct daemon *daemon;
     FILE *rows;
     bool any_row;
+    size_t room; /* for more rows */
+    uint64_t omitted;
     struct cs_counters totals;
 };
 
@@ -41,6 +48,12 @@ static void set_count(json_t *object, const char *name, uint64_t value)
 static void copy_flow(void *user, const struct cs_flow_report *report)
 {
     struct snapshot *snapshot = user;
+    snapshot->seen++;
+    snapshot->delay = CS_MAX(snapshot->delay, report->delay_p99);
+    snapshot->last_seen = CS_MAX(snapshot->last_seen, report->last_seen);
+    cs_counters_add(&snapshot->sum, report->counters);
+    if (snapshot->count == snapshot->room)
+        return;
     if (snapshot->count == snapshot->capacity) {
         size_t capacity = 2 * snapshot->capacity + 64;
         struct flow_copy *flows = reallocarray(snapshot->flows, capacity, sizeof *flows);
@@ -140,33 +153,30 @@ static json_t *describe_rule(struct writing *writing, struct rule *rule)
         json_pack("{sssssosssb}", "name", config->name, "role", role_name(config->role),
                   "interface", cs_report_text(config->interface), signs ? "carry" : "action", mode,
                   "attached", rule->hook->state == HOOK_ATTACHED);
-    struct snapshot snapshot = {0};
+    struct snapshot snapshot = {.room = writing->room};
     struct cs_counters totals = {0};
-    uint64_t pushed = 0, delay = 0, last_seen = 0;
+    uint64_t pushed = 0;
     for (unsigned i = 0; i < rule->engine->lane_count; i++)
         pushed += read_lane(writing, object, &totals, &snapshot, rule, &rule->engine->lanes[i]);
 
     uint64_t now = cs_system_time().steady;
-    for (size_t i = 0; i < snapshot.count; i++) {
-        struct flow_copy *flow = &snapshot.flows[i];
-        delay = CS_MAX(delay, flow->report.delay_p99);
-        last_seen = CS_MAX(last_seen, flow->report.last_seen);
-        if (signs)
-            cs_counters_add(&totals, &flow->counters);
-        if (writing->rows)
-            write_row(writing, rule, flow, now);
-    }
+    for (size_t i = 0; i < snapshot.count; i++)
+        write_row(writing, rule, &snapshot.flows[i], now);
     free(snapshot.flows);
-    if (signs)
+    writing->room -= snapshot.count;
+    writing->omitted += snapshot.seen - snapshot.count;
+    if (signs) {
+        totals = snapshot.sum;
         count_signed(&totals, &rule->counts, pushed);
+    }
     add_overrun(&totals, rule->counts.overrun);
     add_overrun(&writing->totals, rule->counts.overrun);
 
-    set_count(object, "flows", snapshot.count);
-    json_object_set_new(object, "delay_p99_ms", json_real((double)delay / 1e6));
-    if (last_seen)
+    set_count(object, "flows", snapshot.seen);
+    json_object_set_new(object, "delay_p99_ms", json_real((double)snapshot.delay / 1e6));
+    if (snapshot.last_seen)
         json_object_set_new(object, "age_seconds",
-                            json_real((double)(now - CS_MIN(now, last_seen)) / 1e9));
+                            json_real((double)(now - CS_MIN(now, snapshot.last_seen)) / 1e9));
     if (rule->engine->floors_failing)
         json_object_set_new(object, "problem", json_string("cannot write its replay floors"));
     json_object_set_new(object, "totals", cs_report_counters(&totals));
@@ -245,7 +255,8 @@ static json_t *describe_daemon(struct daemon *daemon)
 json_t *status_summary(struct daemon *daemon, FILE *rows)
 {
     struct setup *setup = daemon->setup;
-    struct writing writing = {.daemon = daemon, .rows = rows, .totals = daemon->retired};
+    struct writing writing = {
+        .daemon = daemon, .rows = rows, .room = rows ? ROWS_MAX : 0, .totals = daemon->retired};
     json_t *rules = json_array(), *hooks = json_array(), *sensors = json_array();
     setup_collect(setup);
     add_overrun(&writing.totals, daemon->retired_overrun);
@@ -258,9 +269,12 @@ json_t *status_summary(struct daemon *daemon, FILE *rows)
     }
     for (size_t i = 0; i < setup->hook_count; i++)
         json_array_append_new(hooks, describe_hook(&writing, setup->hooks[i].hook));
-    return json_pack("{sisososososo}", "version", STATUS_VERSION, "totals",
-                     cs_report_counters(&writing.totals), "rules", rules, "interfaces", hooks,
-                     "sensors", sensors, "daemon", describe_daemon(daemon));
+    json_t *summary = json_pack("{sisososososo}", "version", STATUS_VERSION, "totals",
+                                cs_report_counters(&writing.totals), "rules", rules, "interfaces",
+                                hooks, "sensors", sensors, "daemon", describe_daemon(daemon));
+    if (rows && writing.omitted)
+        set_count(summary, "flows_omitted", writing.omitted);
+    return summary;
 }
 
 /* Row by row: a tree of ten thousand flows would be larger than the rest of the daemon. */

@@ -10,7 +10,7 @@
 #include "host/text.h"
 
 static const char usage[] =
-    "usage: castsign status [--json] [--watch] [--check] [--control PATH]\n"
+    "usage: castsign status [--json] [--watch | --check] [--control PATH]\n"
     "Shows the running daemon's rules and flows, with a hint for each flow that fails.\n"
     "\n"
     "  -j, --json          one JSON object; with --watch, one a line\n"
@@ -108,6 +108,9 @@ static void print_status(json_t *status)
     if (json_array_size(json_object_get(status, "rules")))
         print_rules(json_object_get(status, "rules"));
     cs_report_print(stdout, status, true);
+    if (count_of(status, "flows_omitted"))
+        printf("Flows that are in the totals, but too many to list: %lld\n",
+               count_of(status, "flows_omitted"));
     for (size_t i = 0; i < json_array_size(sensors); i++)
         print_sensors(json_array_get(sensors, i));
     print_problems(json_object_get(status, "interfaces"));
@@ -214,6 +217,8 @@ CLI_COMMAND(status)
     }
     if (optind < argc)
         return cli_fail("status: unexpected \"%s\"", argv[optind]);
+    if (again && check)
+        return cli_fail("status: --watch never ends, so it cannot go with --check");
     if (again)
         return watch(path, json);
 
