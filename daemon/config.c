@@ -61,9 +61,11 @@ static int begin_rule(struct reading *reading, enum role role, const char *name)
 {
     struct config *config = reading->config;
     if (!name || !cs_device_name_valid(name, strlen(name)))
-        return cs_fail(reading->error, EINVAL,
-                       "[%s %s] needs a name of 1 to %d letters, digits or \"._-\"",
-                       role_name(role), name ? name : "NAME", CONFIG_NAME_MAX);
+        return cs_fail(
+            reading->error, EINVAL,
+            "[%s %.80s] needs a name of 1 to %d letters, digits or \"._-\", starting with "
+            "a letter or digit",
+            role_name(role), name ? name : "NAME", CONFIG_NAME_MAX);
     if (config->rule_count == RULES_MAX)
         return cs_fail(reading->error, EINVAL, "more than %d rules", RULES_MAX);
     for (size_t i = 0; i < config->rule_count; i++)

@@ -129,7 +129,7 @@ static int set_choice(bool *out, const struct key *key, const char *value, struc
 
 static int set_interface(char *out, const char *value, struct cs_error *error)
 {
-    if (strlen(value) >= IF_NAMESIZE || strpbrk(value, " \t/:,;\"'"))
+    if (strlen(value) >= IF_NAMESIZE || strpbrk(value, " \t/:,;#\"'"))
         return cs_fail(error, EINVAL,
                        "\"%s\" is not an interface's name: one name, unquoted, of at most %d bytes",
                        value, IF_NAMESIZE - 1);
@@ -149,7 +149,7 @@ static int set_listener(union socket_address *out, const char *value, struct cs_
         return 0;
     }
     if (strchr(value, '/') || cs_match_parse(&match, value, NULL) ||
-        match.kind == CS_FLOW_ETHERNET || match.first_port != match.last_port)
+        match.kind == CS_FLOW_ETHERNET || !match.first_port || match.first_port != match.last_port)
         return cs_fail(error, EINVAL, "\"%s\" is not yes, no, PORT or ADDR:PORT", value);
     if (match.kind == CS_FLOW_IPV4) {
         out->v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons(match.first_port)};
@@ -167,6 +167,10 @@ static int set_text(struct config_text *out, const char *value, unsigned line,
 {
     size_t size = strlen(value);
     bool quoted = size > 2 && value[0] == '"' && value[size - 1] == '"';
+    if (!quoted && strchr("\"'", value[0]))
+        return cs_fail(error, EINVAL,
+                       "%.200s: quotes must be double and closed, with no \" ;\" or \" #\" inside",
+                       value);
     free(out->text);
     *out = (struct config_text){strndup(value + quoted, size - 2 * (size_t)quoted), line};
     return out->text ? 0 : cs_fail(error, ENOMEM, "out of memory");
@@ -177,6 +181,8 @@ static int add_text(struct config_texts *list, const char *value, unsigned line,
 {
     if (list->count == CONFIG_TEXTS_MAX)
         return cs_fail(error, EINVAL, "given more than %d times", CONFIG_TEXTS_MAX);
+    if (value[0] != '"' && strstr(value, ", "))
+        return cs_fail(error, EINVAL, "\"%.200s\": give each value a line of its own", value);
     struct config_text *items = reallocarray(list->items, list->count + 1, sizeof *items);
     if (!items)
         return cs_fail(error, ENOMEM, "out of memory");
@@ -215,9 +221,27 @@ static int add_matches(struct config_matches *list, const char *value, unsigned 
     return result;
 }
 
+/* Text pasted from a document would else name a path or an interface that never appears. */
+static int refuse_typography(const char *value, struct cs_error *error)
+{
+    static const char *const marks[][2] = {
+        {"\u00a0", "a no-break space"},
+        {"\u200b", "a zero-width space"},
+        {"\u201c", "curly quotes"},
+        {"\u2018", "curly quotes"},
+    };
+    for (size_t i = 0; i < CS_COUNT(marks); i++)
+        if (strstr(value, marks[i][0]))
+            return cs_fail(error, EINVAL, "\"%.80s\" has %s; type it again in plain text", value,
+                           marks[i][1]);
+    return 0;
+}
+
 static int set(void *out, const struct key *key, const char *value, unsigned line,
                struct cs_error *error)
 {
+    if (value[0] != '"' && refuse_typography(value, error))
+        return -EINVAL;
     switch (key->type) {
     case NUMBER:
         return cs_parse_number(out, value, key->least, key->most, error);

@@ -12,26 +12,6 @@ SIGN = "[sign a]\ninterface = cs-absent\nmatch = 239.1.1.0/24:5000\nkey = k.key\
 VERIFY = "[verify a]\ninterface = cs-absent\nmatch = 239.1.1.0/24:5000\ntrust = k.pub\n"
 
 
-@pytest.fixture
-def check(castsign, castsignd, tmp_path):
-    castsign("keygen", "k", cwd=tmp_path)
-
-    def run(text, status=0, **options):
-        path = tmp_path / "c.conf"
-        path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return castsignd("-c", path, "--check", status=status, **options)
-
-    return run
-
-
-def many(count, interface="cs-absent"):
-    return "".join(
-        f"[verify r{i}]\ninterface = {interface.format(i)}\ntrust = k.pub\n"
-        f"match = 239.1.{i >> 8}.{i & 255}\n"
-        for i in range(count)
-    )
-
-
 GOOD = {
     "windows": b"\xef\xbb\xbf" + (SIGN + VERIFY).replace("\n", "\r\n").encode(),
     "no final newline": SIGN.strip(),
@@ -45,9 +25,7 @@ GOOD = {
     "ptp watched": VERIFY + "action = monitor\nmatch = ether:0x88f7\nmatch = 224.0.1.129:319\n",
     "same group, other port": VERIFY + VERIFY.replace(" a]", " b]").replace("5000", "5001"),
     "daemon": "[daemon]\nmetrics = [::1]:9000\nring = 3M\nworkers = 16\ngso = no\n",
-    "longest line": "#" * 4096 + "\n",
-    "most rules": many(1024),
-    "most interfaces": many(128, "cs-absent{}"),
+    "odd paths in quotes": VERIFY + 'oracle = "/run/a, b\xa0c"\n',
 }
 
 BAD = {
@@ -82,13 +60,14 @@ BAD = {
     "pace past hold": (VERIFY + "pace = 1s\n", 1, "longer than hold"),
     "metrics": ("[daemon]\nmetrics = 127.0.0.1\n", 2, '"127.0.0.1"'),
     "audit alone": ("[daemon]\naudit = a.log\n", 2, "audit_key"),
-    "long socket": (f"[daemon]\ncontrol = /{'x' * 107}\n", 2, "107"),
+    "comment in quotes": ('[daemon]\nstate = "/srv/site #1"\n', 2, "double and closed"),
+    "single quotes": ("[daemon]\nstate = '/srv/state'\n", 2, "double and closed"),
+    "curly quotes": ("[daemon]\nstate = \u201c/srv/state\u201d\n", 2, "curly quotes"),
+    "no-break space": ("[sign a]\ninterface = eth0\xa0\n", 2, "no-break space"),
+    "comment without a space": ("[sign a]\ninterface = eth0#uplink\n", 2, '"eth0#uplink"'),
+    "list of oracles": (VERIFY + "oracle = /run/a, /run/b\n", 5, "a line of its own"),
+    "name with a dash first": ("[sign -a]\n", 1, "starting with a letter or digit"),
     "terminal codes": (SIGN + "carry = \x1b[2J\n", 5, "\\x1b[2J"),
-    "long line": ("#" * 4097 + "\n", 1, "4096"),
-    "too many rules": (many(1025), 4097, "1024"),
-    "too many interfaces": (many(129, "cs-absent{}"), 513, "128"),
-    "too many matches": (VERIFY + "match = 239.9.9.9\n" * 16384, 16388, "16384"),
-    "too many files": (VERIFY + "trust = k.pub\n" * 256, 260, "256"),
     "bad input": ("[sensors s]\ntrust = k.pub\ninput = udp:nowhere\n", 3, "nowhere"),
 }
 
@@ -106,9 +85,8 @@ def test_refused_in_one_line_with_the_place_and_the_value(check, name):
     assert complaint in message
 
 
-def test_other_encodings_and_huge_files_are_named(check):
+def test_another_encoding_is_named(check):
     assert "UTF-16" in check(SIGN.encode("utf-16"), status=2).stderr
-    assert "c.conf" in check("\n" * ((4 << 20) + 1), status=2).stderr
 
 
 def test_a_key_is_found_among_the_credentials(check, tmp_path):
