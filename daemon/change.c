@@ -23,6 +23,26 @@ static bool uses_engine(const struct rule *rules, size_t count, const struct eng
     return false;
 }
 
+static uint64_t count_unsigned(const struct engine *engine)
+{
+    uint64_t count = 0;
+    for (unsigned i = 0; i < engine->lane_count; i++)
+        count += lane_totals(&engine->lanes[i])->count[CS_UNSIGNED];
+    return count;
+}
+
+/* What came in under enforcement never goes on unverified, even if its rule is gone. */
+static void retire(const struct rule *rule, bool reloading)
+{
+    uint64_t before = count_unsigned(rule->engine);
+    engine_retire(rule->engine);
+    uint64_t dropped = count_unsigned(rule->engine) - before;
+    if (reloading && dropped && rule->config->role == ROLE_VERIFY && !rule->config->monitor)
+        log_warning("[verify %s] is gone; the datagrams that it held without a proof are "
+                    "dropped: %" PRIu64,
+                    rule->config->name, dropped);
+}
+
 /* While paused. A signer's last manifests may need a hook that is going. */
 static void wind_down(struct daemon *daemon, const struct setup *old, const struct setup *next)
 {
@@ -31,7 +51,7 @@ static void wind_down(struct daemon *daemon, const struct setup *old, const stru
     for (struct rule *rule = old->rules; rule < rules_end(old); rule++) {
         if (!next || !uses_engine(next->rules, next->config.rule_count, rule->engine)) {
             if (!uses_engine(old->rules, (size_t)(rule - old->rules), rule->engine))
-                engine_retire(rule->engine);
+                retire(rule, next != NULL);
         } else if (rule->config->role == ROLE_SIGN &&
                    !setup_find_hook(next, rule->hook->name, ROLE_SIGN)) {
             engine_finish(rule->engine);

@@ -11,8 +11,7 @@ struct oracle_listener {
     char name[ORACLE_ADDRESS_TEXT_SIZE]; /* with the real port, where 0 was asked for */
 };
 
-/* Replaces a socket that nobody listens on any more, and nothing else. `fd` is -1 after a failure.
- */
+/* Replaces a socket that nobody listens on, and nothing else. `fd` is -1 after a failure. */
 int oracle_listen(struct oracle_listener *listener, const char *address, struct cs_error *error);
 
 #endif

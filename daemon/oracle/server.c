@@ -33,8 +33,7 @@ struct connection {
 };
 TAILQ_HEAD(connections, connection);
 
-/* Listeners and signals share one epoll tag each: NULL for the former, the server for the latter.
- */
+/* An epoll tag is NULL for a listener, the server for signals, or else a connection. */
 struct server {
     const struct oracle_options *options;
     int poller, signals;
@@ -226,6 +225,10 @@ static int start(struct server *server, struct cs_error *error)
     if (server->signals < 0 || server->poller < 0 || !watch(server, server->signals, server))
         return cs_fail(error, EIO, "cannot start: %s", strerror(errno));
     server->connection_limit = connection_limit();
+    if (server->connection_limit < ORACLE_CONNECTIONS_MAX)
+        options->log("only %zu connections fit; raise \"ulimit -Hn\" to %d for all %d",
+                     server->connection_limit, ORACLE_CONNECTIONS_MAX + SPARE_DESCRIPTORS,
+                     ORACLE_CONNECTIONS_MAX);
     int result = open_listeners(server, error);
     if (result)
         return result;

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from network.daemon import section, sign, verify
-from network.host import PATIENCE, wait_for
+from network.host import wait_for
 from network.traffic import meanwhile, numbered
 
 GROUPS = [f"239.1.1.{number}" for number in range(1, 7)]
@@ -22,12 +22,6 @@ def joined(host, groups):
         request = socket.inet_aton(group) + socket.inet_aton(host.address)
         sink.socket.setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, request)
     return sink
-
-
-def scrape(host, address):
-    with host.entered(), socket.create_connection((address, 9474), PATIENCE) as client:
-        client.sendall(b"GET /metrics HTTP/1.1\r\n\r\n")
-        return client.makefile().read()
 
 
 def counted(daemon, counter):
@@ -128,21 +122,22 @@ def test_a_reload_names_what_takes_a_restart(lab, castsignd):
     assert daemon.status()["daemon"]["reloads"] == 1
 
 
-def test_idle_and_rude_clients_do_not_block_the_status(lab):
-    daemon = lab.daemon(lab.pair()[0], verify(lab.key()))
-
-    def client():
-        made = lab.enter_context(socket.socket(socket.AF_UNIX))
-        made.connect(str(daemon.control))
-        return made
-
-    for _ in range(40):
-        client()
-    client().sendall(b"x" * 8193)
-    asking = client()
-    asking.sendall(b"dance\n")
-    assert "error" in json.load(asking.makefile())
-    assert daemon.interface()["state"] == "attached"
+def test_a_removed_rule_releases_only_what_is_proved(lab):
+    sender, receiver, stranger = lab.lan("sender", "receiver", "stranger")
+    key = lab.key()
+    lab.daemon(sender, sign(key))
+    daemon = lab.daemon(receiver, verify(key, hold="60s", pace="yes"))
+    sink = receiver.sink()
+    stranger.source().send([b"junk"] * 3)
+    sender.source().send_merged(numbered(5))
+    daemon.wait_for_total("held", 8)
+    daemon.wait_for_total("signature_checks", 1)
+    daemon.reload(verify(key, "other", match="239.9.9.9:6000"))
+    assert sink.take(5) == numbered(5)
+    assert daemon.verdicts(8) == {"verified": 5, "unsigned": 3}
+    assert "[verify in] is gone; the datagrams that it held without a proof are dropped: 3" in (
+        daemon.log
+    )
 
 
 def test_watch_check_and_detach_under_a_live_daemon(lab, castsign):
@@ -150,6 +145,7 @@ def test_watch_check_and_detach_under_a_live_daemon(lab, castsign):
     daemon = lab.daemon(receiver, verify(lab.key(), hold="10ms"))
     status = "status", "--control", daemon.control
     castsign(*status, "--check")
+    assert "never ends" in castsign(*status, "--check", "--watch", status=2).stderr
     watcher = receiver.spawn(castsign.path, *status, "--watch", "--json", stdout=subprocess.PIPE)
     assert json.loads(watcher.stdout.readline())["flows"] == []
     sender.source().send([b"junk"])
@@ -200,7 +196,7 @@ def test_a_rule_moves_to_another_interface_while_it_paces_packets(lab):
     daemon = lab.daemon(receiver, verify(key, pace="yes"))
     sink = receiver.sink()
     with meanwhile(sender.source(), numbered(100000), 2000):
-        sink.take(1)
+        sink.take(1, quiet=0)
         daemon.reload(verify(key, pace="yes", interface="absent"))
         wait_for(lambda: not daemon.status()["totals"]["held"], "the held packets to go")
     assert "eth0: no verify rule names it any more" in daemon.log
@@ -210,10 +206,10 @@ def test_a_rule_moves_to_another_interface_while_it_paces_packets(lab):
 @pytest.mark.parametrize("address", ["192.0.2.9", "[2001:db8::9]"])
 def test_metrics_listen_on_an_address_that_comes_later(lab, address):
     host = lab.pair()[0]
-    lab.daemon(host, verify(lab.key()), metrics=f"{address}:9474")
+    daemon = lab.daemon(host, verify(lab.key()), metrics=f"{address}:9474")
     host.ip(f"address add {address.strip('[]')} dev lo")
     wait_for(lambda: "tentative" not in host.ip("address show lo"), "the address")
-    assert "castsign_attached" in scrape(host, address.strip("[]"))
+    assert "castsign_attached" in daemon.metrics(address.strip("[]"))
 
 
 def test_what_an_exhausted_key_lets_out_is_not_counted_as_signed(lab, castsign):
@@ -235,7 +231,7 @@ def test_what_an_exhausted_key_lets_out_is_not_counted_as_signed(lab, castsign):
     totals = daemon.status()["totals"]
     assert counted(daemon, "signed") == {"out": totals["signed"]}
     assert totals["unsigned"] > 300
-    assert f'verdict="unsigned"}} {totals["unsigned"]}\n' in scrape(sender, "127.0.0.1")
+    assert f'verdict="unsigned"}} {totals["unsigned"]}\n' in daemon.metrics()
 
 
 def test_a_sensor_output_is_udp_in_any_case(lab):

@@ -4,7 +4,7 @@ import json
 import signal
 import struct
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -90,10 +90,18 @@ class Fleet(ExitStack):
         result = self.castsign(*words, status=status)
         return json.loads(result.stdout) | {"messages": result.stderr}
 
-    def oracle(self, *options: object, listen: object = None, host: Host | None = None) -> Oracle:
+    def oracle(
+        self,
+        *options: object,
+        listen: object = None,
+        host: Host | None = None,
+        limits: Sequence[str] = (),
+    ) -> Oracle:
+        """`limits` are prlimit's options."""
         self.oracles += 1
         name = f"{self.stem}-{self.oracles}"
-        command = [self.program, "oracle", "serve", "-m", self.master, "-l", listen or name]
+        command = ["prlimit", *limits, self.program, "oracle", "serve", "-m", self.master]
+        options = "-l", listen or name, *options
         with open(f"{name}.log", "wb") as log:
             if host:
                 process = host.spawn(*command, *options, stderr=log)

@@ -142,7 +142,7 @@ def test_bad_or_stuck_clients_do_not_disturb_others(fleet, signed):
 def test_the_limit_on_connections_favours_clients_over_strangers(fleet, require):
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     require(limits[1] >= 2048, "2048 descriptors")
-    oracle = fleet.oracle()
+    oracle = fleet.oracle(limits=[f"--as={64 << 20}"])
     with contextlib.ExitStack() as stack:
         resource.setrlimit(resource.RLIMIT_NOFILE, (2048, limits[1]))
         stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
@@ -150,8 +150,23 @@ def test_the_limit_on_connections_favours_clients_over_strangers(fleet, require)
         clients = [stack.enter_context(greeted(oracle)) for _ in range(1024)]
         assert receive(stranger, 1) == b""
         assert receive(stack.enter_context(connect(oracle)), 1) == b""
-        clients[0].sendall(query())
-        assert len(receive(clients[0], ANSWER_SIZE)) == ANSWER_SIZE
+        for client in clients:
+            client.sendall(query() * 100)
+        for client in clients:
+            assert len(receive(client, 100 * ANSWER_SIZE)) == 100 * ANSWER_SIZE
+
+
+def test_a_shortage_of_descriptors_is_named_at_the_start(fleet):
+    oracle = fleet.oracle(limits=["--nofile=34"])
+    assert "only 2 connections fit" in oracle.log.read_text()
+    with greeted(oracle), greeted(oracle), connect(oracle) as third:
+        assert receive(third, 1) == b""
+
+
+def test_the_last_of_sixteen_oracles_is_asked(fleet, signed):
+    absent = [f"--oracle={fleet.folder}/absent{index}" for index in range(15)]
+    report = fleet.verify(signed, *absent, "--oracle", fleet.oracle().address)
+    assert verdicts(report) == {"verified": PACKETS}
 
 
 def test_a_verifier_passes_over_dead_hung_and_foreign_oracles(fleet, other_fleet, signed):

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import socket
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
@@ -115,6 +116,12 @@ class Daemon:
 
     def status(self) -> Any:
         return json.loads(self.table("--json"))
+
+    def metrics(self, address: str = "127.0.0.1") -> str:
+        """The whole HTTP response."""
+        with self.host.entered(), socket.create_connection((address, 9474), PATIENCE) as client:
+            client.sendall(b"GET /metrics HTTP/1.1\r\n\r\n")
+            return client.makefile().read()
 
     def interface(self, name: str = "eth0") -> Any:
         return next(each for each in self.status()["interfaces"] if each["name"] == name)
