@@ -170,6 +170,30 @@ def test_keys_written_in_bulk_are_private_and_sign(fleet):
     assert report["flows"][0]["device"] == "d199"
 
 
+def test_the_longest_name_and_the_widest_list_are_taken(fleet):
+    enroll_csv(fleet, b"device" + b",x" * 255 + b"\n" + b"d" * 32 + b",y" * 255, "-s", "pq-hases")
+    assert issued(fleet) == [("d" * 32, 1, "pq-hases", 40)]
+
+
+@pytest.mark.slow
+def test_a_list_of_the_greatest_size_is_taken(fleet):
+    line = b"#" * 63 + b"\n"
+    enroll_csv(fleet, line * ((4 << 20) - 1) + b"a\n".rjust(64), "-s", "pq-hases")
+    assert issued(fleet) == [("a", 1, "pq-hases", 40)]
+
+
+@pytest.mark.slow
+def test_a_roster_takes_its_last_key_and_no_more(fleet):
+    fleet.enroll("a")
+    heading, line, _ = fleet.roster.read_text().splitlines(keepends=True)
+    with fleet.roster.open("w") as roster:
+        roster.write(heading)
+        roster.writelines(f"d{index:07}{line[1:]}" for index in range(3_999_999))
+        roster.write("end 3999999\n")
+    assert fleet.enroll("last").exists()
+    assert "4000000" in fleet.run("fleet", "enroll", "-s", "pq-hases", "more", status=2).stderr
+
+
 def test_a_list_past_the_size_limit_is_refused(fleet):
     with (fleet.folder / "list.csv").open("wb") as file:
         file.truncate((256 << 20) + 1)

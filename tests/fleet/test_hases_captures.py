@@ -7,6 +7,8 @@ import socket
 
 import pytest
 
+from cli.test_limits import capped
+
 from .fleet import HELLO, PACKETS, SCHEMES, Fleet, verdicts, write_capture
 
 
@@ -198,6 +200,16 @@ def test_export_refuses_bad_ranges(fleet):
         assert "from 0 to 15" in export(fleet, "small", epochs, status=2)
     assert "at most 1048576" in export(fleet, "large", "0-1048576", status=2)
     assert "not enrolled" in export(fleet, "nobody", "0", status=2)
+
+
+@pytest.mark.slow
+def test_an_export_of_the_most_epochs_is_written_and_read_in_256_mebibytes(castsign, fleet):
+    signed = fleet.sign(fleet.enroll("d", "la-hases"))
+    words = "--epochs", "0-1048575", "d", "-o", "all"
+    fleet.run("oracle", "export", *words, preexec_fn=capped, timeout=900)
+    assert (fleet.folder / "all").stat().st_size // (1 << 20) == 96
+    words = "verify", "-t", fleet.public, "--commitments", fleet.folder / "all", signed
+    castsign(*words, preexec_fn=capped)
 
 
 @pytest.fixture
