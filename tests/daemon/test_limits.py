@@ -250,12 +250,15 @@ def answer(client, request):
         ("control", b"dance", b"\n", b"expected status or reload"),
         ("metrics", b"GET /metrics HTTP/1.1\r\nCookie: ", b"\r\n\r\n", b"castsign_attached"),
     ],
+    ids=["control", "metrics"],
 )
 def test_a_server_keeps_16_clients_and_reads_8192_bytes(lab, server, start, end, reply):
     daemon = lab.daemon(lab.pair()[0], verify(lab.key()), metrics="yes")
     longest = start.ljust(8192 - len(end), b"x") + end
     assert answer(connect(daemon, server), longest.replace(start, start + b"x")) == b""
+    daemon.process.send_signal(signal.SIGSTOP)  # so that it finds them all at once
     oldest, *others = [connect(daemon, server) for _ in range(17)]
+    daemon.process.send_signal(signal.SIGCONT)
     assert oldest.recv(1) == b""
     assert all(reply in answer(client, longest) for client in others)
 
