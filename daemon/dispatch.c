@@ -5,6 +5,7 @@
 #include "core/bytes.h"
 #include "daemon.h"
 #include "engine.h"
+#include "flow/intake.h"
 
 #define BATCH_FRAMES 64
 #define RELEASE_RECORDS 256
@@ -16,6 +17,7 @@ struct dispatcher {
     size_t count, segments_used;
     struct cs_frame frames[BATCH_FRAMES];
     uint8_t segments[2 * FRAME_MAX];
+    struct cs_match_hints hints;
 };
 
 struct dispatcher *dispatcher_new(void)
@@ -72,24 +74,16 @@ static void give_datagram(const struct hook_side *side, struct rule *rule,
         give(side, rule, frames[i]);
 }
 
-static bool covers_address(const struct rule_config *rule, struct cs_flow flow)
-{
-    for (size_t i = 0; i < rule->matches.count; i++) {
-        flow.destination_port = rule->matches.items[i].first_port;
-        if (cs_match_destination(&rule->matches.items[i], &flow))
-            return true;
-    }
-    return false;
-}
-
 static void route_manifest(const struct hook_side *side, const struct cs_flow *flow,
                            const struct cs_frame *frames, size_t count)
 {
     const struct setup *setup = side->hook->daemon->setup;
     pass_on(side, frames, count);
     for (struct rule *rule = setup->rules; rule < setup->rules + setup->config.rule_count; rule++) {
+        struct cs_matches matches = {rule->config->matches.items, rule->config->matches.count,
+                                     &side->worker->dispatcher->hints};
         if (rule->hook != side->hook || rule->config->role != ROLE_VERIFY ||
-            !covers_address(rule->config, *flow))
+            !cs_matches_cover_address(matches, flow))
             continue;
         for (size_t i = 0; i < count; i++) {
             struct cs_frame copy = frames[i];

@@ -2,22 +2,49 @@
 
 #include "core/bytes.h"
 
-bool cs_matches_cover(struct cs_matches matches, const struct cs_flow *flow)
+_Static_assert(CS_MATCHES_MAX - 1 <= UINT16_MAX, "a hint holds any match's index");
+
+static bool covers(const struct cs_match *match, const struct cs_flow *flow, bool any_port)
 {
-    for (size_t i = 0; i < matches.count; i++)
-        if (cs_match_destination(&matches.list[i], flow))
-            return true;
+    if (!any_port)
+        return cs_match_destination(match, flow);
+    struct cs_flow on_its_port = *flow;
+    on_its_port.destination_port = match->first_port;
+    return cs_match_destination(match, &on_its_port);
+}
+
+static uint16_t *hint_for(struct cs_match_hints *hints, const struct cs_flow *flow)
+{
+    uint64_t value = cs_get64(flow->destination) ^ cs_get64(flow->destination + 8);
+
+    value = (value ^ value >> 32) << 16 | flow->destination_port;
+    return &hints->index[value * UINT64_C(0x9e3779b97f4a7c15) >> 48];
+}
+
+static bool any_covers(struct cs_matches matches, const struct cs_flow *flow, bool any_port)
+{
+    uint16_t *hint = matches.hints && matches.count > 1 ? hint_for(matches.hints, flow) : NULL;
+
+    if (hint && *hint < matches.count && covers(&matches.list[*hint], flow, any_port))
+        return true;
+    for (size_t i = 0; i < matches.count; i++) {
+        if (!covers(&matches.list[i], flow, any_port))
+            continue;
+        if (hint)
+            *hint = (uint16_t)i;
+        return true;
+    }
     return matches.count == 0 && flow->kind != CS_FLOW_ETHERNET;
 }
 
-static bool cover_address(struct cs_matches matches, struct cs_flow flow)
+bool cs_matches_cover(struct cs_matches matches, const struct cs_flow *flow)
 {
-    for (size_t i = 0; i < matches.count; i++) {
-        flow.destination_port = matches.list[i].first_port;
-        if (cs_match_destination(&matches.list[i], &flow))
-            return true;
-    }
-    return matches.count == 0 && flow.kind != CS_FLOW_ETHERNET;
+    return any_covers(matches, flow, false);
+}
+
+bool cs_matches_cover_address(struct cs_matches matches, const struct cs_flow *flow)
+{
+    return any_covers(matches, flow, true);
 }
 
 enum cs_intake_class cs_intake_classify(struct cs_matches matches,
@@ -31,7 +58,7 @@ enum cs_intake_class cs_intake_classify(struct cs_matches matches,
     if (malformed && flow->kind == CS_FLOW_BARE)
         return CS_INTAKE_MALFORMED; /* not even an address could be read */
     bool port_counts = !manifest && !(malformed && !datagram->packet.transport);
-    if (!(port_counts ? cs_matches_cover(matches, flow) : cover_address(matches, *flow)))
+    if (!any_covers(matches, flow, !port_counts))
         return CS_INTAKE_UNMATCHED;
     return malformed ? CS_INTAKE_MALFORMED : manifest ? CS_INTAKE_MANIFEST : CS_INTAKE_DATA;
 }
@@ -43,7 +70,7 @@ bool cs_intake(struct cs_datagram *datagram, struct cs_reassembler *reassembler,
     datagram->frames = frame;
     datagram->frame_count = 1;
     datagram->data = frame->data;
-    if (datagram->kind != CS_PACKET_FRAGMENT || !cover_address(matches, datagram->packet.flow))
+    if (datagram->kind != CS_PACKET_FRAGMENT || !cs_matches_cover_address(matches, &datagram->packet.flow))
         return true;
     cs_reassembler_add(reassembler, frame, &datagram->packet, now);
     return false;

@@ -8,10 +8,17 @@
 
 #define CS_MATCHES_MAX 65536
 
+/* By a hash of a destination, the match that covered it last. That one is tried first, so a steady
+ * flow costs the same under any number of matches. Any contents are safe. */
+struct cs_match_hints {
+    uint16_t index[1 << 16];
+};
+
 /* No matches at all stand for every UDP flow, and bare frames. */
 struct cs_matches {
     const struct cs_match *list;
     size_t count;
+    struct cs_match_hints *hints; /* may be NULL */
 };
 
 enum cs_intake_class {
@@ -22,6 +29,8 @@ enum cs_intake_class {
 };
 
 bool cs_matches_cover(struct cs_matches matches, const struct cs_flow *flow);
+/* On any port, since manifests and later fragments do not show the flow's. */
+bool cs_matches_cover_address(struct cs_matches matches, const struct cs_flow *flow);
 enum cs_intake_class cs_intake_classify(struct cs_matches matches,
                                         const struct cs_datagram *datagram);
 

@@ -229,15 +229,27 @@ def flows(rounds: int) -> Figures:
     return figures
 
 
+def other_matches(count: int) -> list[str]:
+    return [f"239.1.{n // 250}.{n % 250}:{6000 + n}" for n in range(count)]
+
+
+def matched(rounds: int) -> Figures:
+    """Traffic that the last of a rule's matches covers, flat out on one core."""
+    with one_core(), ExitStack() as stack:
+        beds = {}
+        for count in 1, 1000:
+            matches = [*other_matches(count - 1), f"{NETWORK}:{PORT}"]
+            beds[str(count)] = stack.enter_context(bed("manifest", match=matches))
+        return interleave(beds, 5 * rounds, count=20000)
+
+
 def unmatched(rounds: int) -> Figures:
     """Traffic that passes both filters without matching, flat out on one core."""
     with one_core(), ExitStack() as stack:
         beds = {"plain": stack.enter_context(bed())}
         for count in 1, 1000:
-            matches = [f"239.1.{n // 250}.{n % 250}:{6000 + n}" for n in range(count)]
-            beds[f"{count}_matches"] = stack.enter_context(bed("manifest", match=matches))
-        figures = interleave(beds, 5 * rounds, count=20000)
-    return figures
+            beds[str(count)] = stack.enter_context(bed("manifest", match=other_matches(count)))
+        return interleave(beds, 20 * rounds, count=5000)
 
 
 def workers(rounds: int) -> Figures:
@@ -256,7 +268,7 @@ def workers(rounds: int) -> Figures:
 
 PARTS: dict[str, Callable[[int], Figures]] = {
     part.__name__: part
-    for part in (cpu, loss_free_rate, delay, bursts, idle, flows, unmatched, workers)
+    for part in (cpu, loss_free_rate, delay, bursts, idle, flows, matched, unmatched, workers)
 }
 
 

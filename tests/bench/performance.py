@@ -182,12 +182,14 @@ def flows() -> str:
     return table(["Flows", *head], rows)
 
 
-def unmatched() -> str:
+def matches() -> str:
     rows = (
-        [name.replace("_", " "), spread(r["us_per_packet"]), spread(r["ratio"], 3)]
-        for name, r in path.unmatched(ROUNDS).items()
+        [part.__name__, "no filter" if name == "plain" else f"{int(name):,}"]
+        + [spread(result["us_per_packet"]), spread(result["ratio"])]
+        for part in (path.unmatched, path.matched)
+        for name, result in part(ROUNDS).items()
     )
-    return table(["Filters", "µs a packet", "x plain"], rows)
+    return table(["Traffic", "Matches", "µs a packet", "x its first row"], rows)
 
 
 def workers() -> str:
@@ -242,7 +244,7 @@ TABLES: dict[str, Callable[[], str]] = {
     make.__name__: make
     for group in (
         (rivals, variants, blocks, paper, flow_cost, overhead),
-        (cpu, delay, idle, flows, unmatched, workers, sizing),
+        (cpu, delay, idle, flows, matches, workers, sizing),
     )
     for make in group
 }

@@ -1,4 +1,5 @@
 /* The frame parser, and matches. */
+#include "flow/intake.h"
 #include "wire_rig.h"
 
 #define MACS "01005e010101020000000001"
@@ -117,6 +118,31 @@ static void a_match_ends_at_its_edges(void **state)
     assert_false(cs_match_destination(&match, &flow));
 }
 
+static void hints_change_no_answer(void **state)
+{
+    static struct cs_match_hints hints;
+    struct cs_match list[40];
+
+    test_seed(1);
+    test_random(&hints, sizeof hints);
+    for (int round = 0; round < 200; round++) {
+        size_t count = test_below(40);
+        for (size_t i = 0; i < count; i++) {
+            uint16_t port = (uint16_t)test_below(8);
+            list[i] = (struct cs_match){CS_FLOW_IPV4, 32, port, port, {239, 1, 1, test_below(16)}};
+        }
+        for (int i = 0; i < 500; i++) {
+            struct cs_flow flow = {.kind = CS_FLOW_IPV4,
+                                   .destination_port = (uint16_t)test_below(8),
+                                   .destination = {239, 1, 1, test_below(16)}};
+            struct cs_matches plain = {list, count, NULL}, hinted = {list, count, &hints};
+            assert_int_equal(cs_matches_cover(hinted, &flow), cs_matches_cover(plain, &flow));
+            assert_int_equal(cs_matches_cover_address(hinted, &flow),
+                             cs_matches_cover_address(plain, &flow));
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -126,6 +152,7 @@ int main(void)
         cmocka_unit_test(matches_read_back),
         cmocka_unit_test(bad_matches_are_quoted),
         cmocka_unit_test(a_match_ends_at_its_edges),
+        cmocka_unit_test(hints_change_no_answer),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

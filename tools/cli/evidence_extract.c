@@ -178,7 +178,7 @@ static void offer_datagram(void *user, const struct cs_datagram *datagram)
 static void offer_frame(void *user, const struct cs_frame *frame, struct cs_time now)
 {
     struct job *job = user;
-    struct cs_matches matches = {job->playback.matches, job->playback.match_count};
+    struct cs_matches matches = {job->playback.matches, job->playback.match_count, NULL};
     struct cs_datagram datagram = {0};
 
     cs_reassembler_tick(job->reassembler, now.steady);

@@ -88,7 +88,7 @@ static bool is_substation(const struct cs_flow *flow)
 static bool inspect(struct cli_playback *playback, const struct cs_record *record,
                     const struct cs_frame *frame)
 {
-    struct cs_matches matches = {playback->matches, playback->match_count};
+    struct cs_matches matches = {playback->matches, playback->match_count, NULL};
     struct cs_datagram datagram = {0};
 
     datagram.kind = cs_packet_parse(&datagram.packet, frame->data, frame->size, frame->link_type);

@@ -282,9 +282,9 @@ static void pass(struct cs_signer *signer, const struct cs_datagram *datagram,
                        signer->options.output, signer->options.user);
 }
 
-static struct cs_matches matches_of(const struct cs_sign_rule *rule)
+static struct cs_matches matches_of(struct cs_signer *signer)
 {
-    return (struct cs_matches){rule->matches, rule->match_count};
+    return (struct cs_matches){signer->rule->matches, signer->rule->match_count, &signer->hints};
 }
 
 /* Unsigned traffic is not the signer's to stop: what it was to send goes out as it is. */
@@ -294,7 +294,7 @@ static void take_datagram(struct cs_signer *signer, const struct cs_datagram *da
     const struct cs_flow *flow = &datagram->packet.flow;
     enum cs_intake_class class = datagram->kind == CS_PACKET_MALFORMED && !signer->rule
                                      ? CS_INTAKE_MALFORMED
-                                     : cs_intake_classify(matches_of(signer->rule), datagram);
+                                     : cs_intake_classify(matches_of(signer), datagram);
 
     if (class == CS_INTAKE_DATA && (inline_carrier || flow->kind != CS_FLOW_BARE)) {
         if (inline_carrier && is_ptp(flow))
@@ -333,7 +333,7 @@ void cs_signer_push(struct cs_signer *signer, const struct cs_sign_rule *given,
         /* By the time of capture, so that a caller who wakes at the deadline loses nothing. */
         if ((frames[i].time ?: now.steady) >= signer->deadline)
             cs_signer_seal(signer);
-        if (cs_intake(&datagram, signer->reassemblers[inline_carrier], matches_of(&rule),
+        if (cs_intake(&datagram, signer->reassemblers[inline_carrier], matches_of(signer),
                       &frames[i], now.steady))
             take_datagram(signer, &datagram, inline_carrier);
     }

@@ -53,6 +53,7 @@ struct cs_signer {
 
     struct cs_reassembler *reassemblers[2]; /* by carrier: only inline rules want frames back */
     const struct cs_sign_rule *rule;        /* during a push */
+    struct cs_match_hints hints;
 
     struct cs_header header; /* of the open block, or the next */
     uint8_t tickets[CS_TICKET_CHAIN][CS_TICKET_SIZE];

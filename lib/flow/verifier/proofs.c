@@ -68,12 +68,10 @@ static void await_oracle(struct cs_held *held, struct cs_block *block)
 
 /* Manifests. */
 
-static bool is_ours(const struct cs_verifier *verifier, const struct cs_flow *flow)
+static bool is_ours(struct cs_verifier *verifier, const struct cs_flow *flow)
 {
-    const struct cs_verifier_options *options = &verifier->options;
-
-    return flow->nat == options->nat && !cs_flow_is_manifest(flow) &&
-           cs_matches_cover((struct cs_matches){options->matches, options->match_count}, flow);
+    return flow->nat == verifier->options.nat && !cs_flow_is_manifest(flow) &&
+           cs_matches_cover(cs_verifier_matches(verifier), flow);
 }
 
 /* Gives the run's unproven datagrams the label that they will end with, unless a good proof comes.
@@ -111,7 +109,7 @@ static void apply_to_runs(struct cs_verifier *verifier, const struct cs_proof *p
 }
 
 /* Whether the proof lists a leaf of ours that `block`, which may be NULL, has not admitted. */
-static bool has_news(const struct cs_verifier *verifier, const struct cs_proof *proof,
+static bool has_news(struct cs_verifier *verifier, const struct cs_proof *proof,
                      const struct cs_block *block)
 {
     struct cs_cursor runs = proof->runs;

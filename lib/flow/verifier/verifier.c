@@ -90,11 +90,6 @@ int cs_verifier_configure(struct cs_verifier *verifier, const struct cs_verifier
     return 0;
 }
 
-static struct cs_matches matches_of(const struct cs_verifier *verifier)
-{
-    return (struct cs_matches){verifier->options.matches, verifier->options.match_count};
-}
-
 static void take_data(struct cs_verifier *verifier, const struct cs_datagram *datagram)
 {
     struct cs_flow name = datagram->packet.flow;
@@ -120,7 +115,7 @@ static void take_data(struct cs_verifier *verifier, const struct cs_datagram *da
 static void take_datagram(void *user, const struct cs_datagram *datagram)
 {
     struct cs_verifier *verifier = user;
-    enum cs_intake_class class = cs_intake_classify(matches_of(verifier), datagram);
+    enum cs_intake_class class = cs_intake_classify(cs_verifier_matches(verifier), datagram);
     struct cs_output output = {.kind = CS_OUTPUT_UNMATCHED, .verdict = CS_UNSIGNED};
 
     if (class == CS_INTAKE_DATA) {
@@ -229,7 +224,7 @@ void cs_verifier_push(struct cs_verifier *verifier, const struct cs_frame *frame
     if (count)
         cs_held_expire(verifier, CS_MIN(frames->time ?: CS_NEVER, now.steady));
     for (size_t i = 0; i < count; i++)
-        if (cs_intake(&datagram, verifier->reassembler, matches_of(verifier), &frames[i],
+        if (cs_intake(&datagram, verifier->reassembler, cs_verifier_matches(verifier), &frames[i],
                       now.steady))
             take_datagram(verifier, &datagram);
     cs_proofs_take_fresh(verifier);

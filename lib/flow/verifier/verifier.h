@@ -211,6 +211,7 @@ struct cs_verifier {
     struct cs_pending *queries[CS_PARKED_MAX];
     struct cs_node nodes[CS_NODES_CACHED];
     struct cs_history history;
+    struct cs_match_hints hints;
 
     /* Scratch space. */
     uint8_t leaves[CS_RUN_MAX][CS_HASH_SIZE];
@@ -230,6 +231,12 @@ static inline void cs_verifier_count(struct cs_verifier *verifier, struct cs_ver
     verifier->totals.count[counter] += (uint64_t)amount;
     if (flow)
         flow->entry.counters.count[counter] += (uint64_t)amount;
+}
+
+static inline struct cs_matches cs_verifier_matches(struct cs_verifier *verifier)
+{
+    return (struct cs_matches){verifier->options.matches, verifier->options.match_count,
+                               &verifier->hints};
 }
 
 /* Spreads bytes that others choose over a table whose size is a power of two. */
