@@ -70,7 +70,8 @@ bool cs_intake(struct cs_datagram *datagram, struct cs_reassembler *reassembler,
     datagram->frames = frame;
     datagram->frame_count = 1;
     datagram->data = frame->data;
-    if (datagram->kind != CS_PACKET_FRAGMENT || !cs_matches_cover_address(matches, &datagram->packet.flow))
+    if (datagram->kind != CS_PACKET_FRAGMENT ||
+        !cs_matches_cover_address(matches, &datagram->packet.flow))
         return true;
     cs_reassembler_add(reassembler, frame, &datagram->packet, now);
     return false;

@@ -1,16 +1,17 @@
-#!/usr/bin/env python3
+#!/usr/bin/python3
 """`castsign log` beside syslog-ng's secure logging, on the same lines, and CORE's own costs."""
 
 import argparse
 import json
-import os
 import random
 import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any
 
-BUILD = Path(os.environ.get("CASTSIGN_BUILD", Path(__file__).parents[2] / "build")).resolve()
+from common import BUILD, CASTSIGN, build, cost_of
+
+DRIVER = BUILD / "tests/bench/bench_log"
 MESSAGES = (
     "sshd[{0}]: Accepted publickey for user{1} from 192.0.2.{1} port {0} ssh2",
     "kernel: [{0}.{1:06}] eth0: link up, 1000 Mb/s, full duplex, flow control off",
@@ -28,25 +29,15 @@ def write_lines(path: Path, count: int) -> None:
             out.write(f"host1 {text}\n")
 
 
-def measure(folder: Path, *command: object, check: bool = True) -> dict[str, float]:
-    """GNU time does the measuring, as a child of Python would inherit its peak memory."""
+def measure(folder: Path, *command: object, status: int = 0) -> dict[str, float]:
     with (folder / "lines").open() as lines:
-        subprocess.run(
-            ["/usr/bin/time", "-o", "time", "-f", "%e %U %S %M", *map(str, command)],
-            cwd=folder,
-            stdin=lines,
-            capture_output=True,
-            check=check,
-        )
-    wall, user, system, memory = map(float, (folder / "time").read_text().split()[-4:])
-    return {"wall_s": wall, "cpu_s": round(user + system, 2), "memory_kib": memory}
+        return cost_of(folder, *command, status=status, stdin=lines)._asdict()
 
 
 def ours(folder: Path, count: int) -> dict[str, Any]:
-    castsign = BUILD / "tools" / "castsign"
-    measure(folder, castsign, "keygen", "--scheme", "core", "k")
-    append = measure(folder, castsign, "log", "append", "--key", "k.key", "log")
-    verify = measure(folder, castsign, "log", "verify", "--strict", "--trust", "k.pub", "log")
+    measure(folder, CASTSIGN, "keygen", "--scheme", "core", "k")
+    append = measure(folder, CASTSIGN, "log", "append", "--key", "k.key", "log")
+    verify = measure(folder, CASTSIGN, "log", "verify", "--strict", "--trust", "k.pub", "log")
     assert (folder / "log").stat().st_size == (folder / "lines").stat().st_size
     extra = (folder / "log.proof").stat().st_size
     return {"append": append, "verify": verify, "bytes_per_line": round(extra / count, 2)}
@@ -57,19 +48,8 @@ def theirs(folder: Path, count: int) -> dict[str, Any]:
     measure(folder, "slogkey", "-d", "master", "02:00:00:00:00:01", "1", "host")
     (folder / "mac0").touch()
     # It exits 1 over the empty first MAC file; slogverify then shows that it did its work.
-    append = measure(
-        folder,
-        "slogencrypt",
-        "-k",
-        "host",
-        "-m",
-        "mac0",
-        "next",
-        "mac",
-        "lines",
-        "slog",
-        check=False,
-    )
+    command = "slogencrypt -k host -m mac0 next mac lines slog"
+    append = measure(folder, *command.split(), status=1)
     verify = measure(folder, "slogverify", "-k", "host", "-m", "mac", "slog", "plain")
     with (folder / "plain").open() as plain:
         assert sum(1 for line in plain if line.strip()) == count
@@ -78,7 +58,7 @@ def theirs(folder: Path, count: int) -> dict[str, Any]:
 
 
 def run(count: int) -> dict[str, Any]:
-    subprocess.run(["ninja", "-C", BUILD, "--quiet", "tests/bench/bench_log"], check=True)
+    build(CASTSIGN, DRIVER)
     result: dict[str, Any] = {"lines": count}
     with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
         write_lines(Path(small) / "lines", count // 10)
@@ -94,7 +74,7 @@ def run(count: int) -> dict[str, Any]:
         for step in ("append", "verify")
         for clock in ("cpu", "wall")
     }
-    result["core"] = json.loads(subprocess.check_output(BUILD / "tests" / "bench" / "bench_log"))
+    result["core"] = json.loads(subprocess.check_output(DRIVER))
     return result
 
 

@@ -30,7 +30,7 @@ static size_t protect(void *session, const struct bench_packets *packets)
 
 int main(void)
 {
-    struct bench_case test = {"ed25519", CS_CARRY_MANIFEST, SIZE, COUNT, 1, 51};
+    struct bench_case test = {"ed25519", CS_CARRY_MANIFEST, SIZE, COUNT, 1, 51, COUNT};
     uint8_t key[SRTP_MAX_KEY_LEN] = {1};
     srtp_policy_t policy = {.ssrc.type = ssrc_any_outbound, .key = key};
     struct bench_result result;

@@ -1,16 +1,15 @@
-#!/usr/bin/env python3
+#!/usr/bin/python3
 """`castsign file` beside minisign, its growth with the block count, and the paper's case."""
 
 import argparse
 import json
 import os
-import resource
 import statistics
-import subprocess
 import tempfile
 from pathlib import Path
 
-BUILD = Path(os.environ.get("CASTSIGN_BUILD", Path(__file__).parents[2] / "build")).resolve()
+from common import CASTSIGN, Cost, build, cost_of
+
 SIGN = "castsign file sign -k k.key --locate 4"
 VERIFY = "castsign file verify -t k.pub"
 CASES = {
@@ -33,17 +32,9 @@ RATIOS = (
 )
 
 
-def measure(folder: Path, command: str, status: int = 0) -> tuple[float, float]:
-    """CPU seconds and peak MB. GNU time gives the peak, as a child would inherit Python's."""
-    words = [str(BUILD / "tools" / w) if w == "castsign" else w for w in command.split()]
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    result = subprocess.run(
-        ["/usr/bin/time", "-f", "%M", *words], cwd=folder, capture_output=True, check=False
-    )
-    if result.returncode != status:
-        raise SystemExit(f"{command}: {result.stderr.decode()}")
-    seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-    return seconds, int(result.stderr.split()[-1]) / 1024
+def measure(folder: Path, command: str, status: int = 0) -> Cost:
+    words = [CASTSIGN if word == "castsign" else word for word in command.split()]
+    return cost_of(folder, *words, status=status)
 
 
 def prepare(folder: Path, megabytes: int) -> None:
@@ -64,16 +55,19 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
+    build(CASTSIGN)
     with tempfile.TemporaryDirectory() as name:
         prepare(Path(name), options.megabytes)
         rounds = [
             {case: measure(Path(name), *how) for case, how in CASES.items()}
             for _ in range(options.rounds)
         ]
-    seconds = {case: statistics.median(run[case][0] for run in rounds) for case in CASES}
+    seconds = {case: statistics.median(run[case].cpu_s for run in rounds) for case in CASES}
     report = {
         "cpu_seconds": seconds,
-        "peak_megabytes": {case: max(run[case][1] for run in rounds) for case in CASES},
+        "peak_megabytes": {
+            case: max(run[case].memory_kib / 1024 for run in rounds) for case in CASES
+        },
         "ratios": {f"{a} / {b}": seconds[a] / seconds[b] for a, b in RATIOS},
     }
     if options.json:

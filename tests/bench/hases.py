@@ -1,4 +1,4 @@
-#!/usr/bin/env python3
+#!/usr/bin/python3
 """Measures HASES against Ed25519, and a real oracle process on a Unix socket.
 
 All times are CPU time, the oracle's with its system calls. Cases take turns; medians are reported.
@@ -6,15 +6,14 @@ All times are CPU time, the oracle's with its system calls. Cases take turns; me
 
 import argparse
 import json
-import os
 import subprocess
 import tempfile
 from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
-BUILD = Path(os.environ.get("CASTSIGN_BUILD", Path(__file__).parents[2] / "build")).resolve()
-CASTSIGN = BUILD / "tools/castsign"
+from common import BUILD, CASTSIGN, build
+
 DRIVER = BUILD / "tests/bench/bench_hases"
 ROUNDS = 10
 
@@ -103,7 +102,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
-    run("ninja", "-C", BUILD, CASTSIGN.relative_to(BUILD), DRIVER.relative_to(BUILD))
+    build(CASTSIGN, DRIVER)
     with tempfile.TemporaryDirectory(prefix="castsign-") as folder:
         results = {"schemes": measure_schemes(Path(folder)), "oracle": measure_oracle(Path(folder))}
     if arguments.json:

@@ -16,17 +16,16 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import product
-from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parents[2]
+from common import BUILD, CASTSIGN, ROOT, build
+
 sys.path.insert(0, str(ROOT / "tests"))
 
-from network.daemon import Daemon, sign, verify  # noqa: E402
-from network.host import PORT, SO_TIMESTAMPNS  # noqa: E402
-from network.lab import Lab  # noqa: E402
+from network.daemon import Daemon, sign, verify
+from network.host import PORT, SO_TIMESTAMPNS
+from network.lab import Lab
 
-BUILD = Path(os.environ.get("CASTSIGN_BUILD", ROOT / "build")).resolve()
 DRIVER = BUILD / "tests/bench/bench_traffic"
 SIZE = 1316  # no trailer fits beside this, so an inline rule holds it and sends manifests
 SIZE_WITH_ROOM = 900
@@ -240,16 +239,18 @@ def matched(rounds: int) -> Figures:
         for count in 1, 1000:
             matches = [*other_matches(count - 1), f"{NETWORK}:{PORT}"]
             beds[str(count)] = stack.enter_context(bed("manifest", match=matches))
-        return interleave(beds, 5 * rounds, count=20000)
+        figures = interleave(beds, 5 * rounds, count=20000)
+    return figures
 
 
 def unmatched(rounds: int) -> Figures:
     """Traffic that passes both filters without matching, flat out on one core."""
     with one_core(), ExitStack() as stack:
-        beds = {"plain": stack.enter_context(bed())}
+        beds = {"no filter": stack.enter_context(bed())}
         for count in 1, 1000:
             beds[str(count)] = stack.enter_context(bed("manifest", match=other_matches(count)))
-        return interleave(beds, 20 * rounds, count=5000)
+        figures = interleave(beds, 20 * rounds, count=5000)
+    return figures
 
 
 def workers(rounds: int) -> Figures:
@@ -293,8 +294,7 @@ def main() -> None:
         parser.error(f"no part {unknown.pop()!r}")
     if os.geteuid() != 0:
         parser.error("making network namespaces needs root")
-    targets = "tools/castsign", "daemon/castsignd", "tests/bench/bench_traffic"
-    subprocess.run(["ninja", "-C", BUILD, "--quiet", *targets], stdout=sys.stderr, check=True)
+    build(CASTSIGN, BUILD / "daemon/castsignd", DRIVER)
 
     figures = {name: PARTS[name](arguments.rounds) for name in arguments.parts or PARTS}
     if arguments.json:

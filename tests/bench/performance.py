@@ -11,13 +11,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import matplotlib.pyplot as plt
+from matplotlib.figure import Figure
 
-from bench import path
-from bench.path import BUILD, CARRIERS, ROOT, Figures
+import path
+from common import BUILD, CASTSIGN, ROOT, save_plot
+from path import CARRIERS, Figures
 
 PAGE = ROOT / "docs/performance.md"
-CASTSIGN = BUILD / "tools/castsign"
 SCHEMES = "ed25519", "effs", "uov", "pq-hases", "la-hases", "hy-hases"
 BLOCKS = 1, 4, 16, 64, 256, 1024
 ROUNDS = 7
@@ -91,8 +91,8 @@ def by_block(scheme: str, size: int) -> list[Figures]:
 
 
 def plot() -> None:
-    plt.rcParams.update({"svg.hashsalt": "castsign", "svg.fonttype": "none"})
-    figure, panels = plt.subplots(1, 2, figsize=(9, 3.6), sharey=True, layout="constrained")
+    figure = Figure(figsize=(9, 3.6), layout="constrained")
+    panels = figure.subplots(1, 2, sharey=True)
     for panel, name in zip(panels, ("sign", "verify"), strict=True):
         for scheme in SCHEMES:
             ratios = [ratio(result, name) for result in by_block(scheme, 1316)]
@@ -104,7 +104,7 @@ def plot() -> None:
         panel.yaxis.set_major_formatter("{x:g}")
     panels[0].set_ylabel("CPU per 1316-byte packet, x HMAC")
     panels[1].legend(frameon=False, fontsize="small")
-    figure.savefig(PAGE.with_name("performance.svg"), metadata={"Date": None, "Creator": None})
+    save_plot(figure, PAGE.with_name("performance.svg"))
 
 
 def blocks() -> str:
@@ -131,7 +131,7 @@ def flow_cost() -> str:
     rows = []
     for each in 1, 4:
         for flows in 10, 100, 10000:
-            result = engines(flows=flows, block=flows * each, scheme="pq-hases")
+            result = engines(flows=flows, block=flows * each, scheme="pq-hases", packets=40000)
             rows.append([f"{flows:,}", each, cost(result, "sign"), cost(result, "verify")])
     return table(["Flows", "Packets per flow and block", "Sign, ns", "Verify, ns"], rows)
 
@@ -184,8 +184,7 @@ def flows() -> str:
 
 def matches() -> str:
     rows = (
-        [part.__name__, "no filter" if name == "plain" else f"{int(name):,}"]
-        + [spread(result["us_per_packet"]), spread(result["ratio"])]
+        [part.__name__, name, spread(result["us_per_packet"]), spread(result["ratio"])]
         for part in (path.unmatched, path.matched)
         for name, result in part(ROUNDS).items()
     )

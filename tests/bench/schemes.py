@@ -3,29 +3,28 @@
 
 import argparse
 import json
-import os
 import subprocess
 from pathlib import Path
 
+from common import BUILD, build, save_plot
+
 Table = dict[str, dict[str, int]]
 
-BUILD = Path(os.environ.get("CASTSIGN_BUILD", Path(__file__).resolve().parents[2] / "build"))
 SIGNER_COUNTS = (8, 16, 24, 32)
 
-# The plot: each curve's name in the results, label, bits when finished, and colour.
+# The plot: each curve's name in the results, label, and bits when finished.
 CURVES = (
-    ("uov", "UOV", 256, "#0072b2"),
-    ("effs-2048x4", "eFFS, 2048 bits, 4 levels", 128, "#d55e00"),
-    ("effs-3072x2", "eFFS, 3072 bits, 2 levels", 128, "#009e73"),
-    ("effs-3072", "eFFS, 3072 bits, 1 level", 128, "#777777"),
+    ("uov", "UOV", 256),
+    ("effs-2048x4", "eFFS, 2048 bits, 4 levels", 128),
+    ("effs-3072x2", "eFFS, 3072 bits, 2 levels", 128),
+    ("effs-3072", "eFFS, 3072 bits, 1 level", 128),
 )
-LEFT, TOP, WIDTH, HEIGHT = 60, 20, 560, 256
 
 
 def run(driver: str, *arguments: str) -> Table:
-    target = f"tests/bench/{driver}"
-    subprocess.run(["ninja", "-C", BUILD, "--quiet", target], check=True, stdout=subprocess.DEVNULL)
-    table: Table = json.loads(subprocess.check_output([str(BUILD / target), *arguments]))
+    program = BUILD / "tests/bench" / driver
+    build(program)
+    table: Table = json.loads(subprocess.check_output([str(program), *arguments]))
     return table
 
 
@@ -39,48 +38,19 @@ def ratios(times: Table) -> dict[str, float]:
     }
 
 
-def text(x: float, y: float, words: object, anchor: str = "middle") -> str:
-    return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}">{words}</text>'
+def plot(times: Table, file: Path) -> None:
+    from matplotlib.figure import Figure  # only plots need it
 
-
-def axes(microseconds: int) -> list[str]:
-    bottom = TOP + HEIGHT
-    parts = [text(LEFT + WIDTH / 2, bottom + 38, "CPU time in microseconds")]
-    parts.append(f'<g transform="rotate(-90)">{text(-TOP - HEIGHT / 2, 18, "bits")}</g>')
-    for bits in range(0, 257, 32):
-        y = bottom - HEIGHT * bits // 256
-        parts.append(f'<path d="M{LEFT} {y}h{WIDTH}" stroke="#e5e5e5"/>')
-        parts.append(text(LEFT - 8, y + 4, bits, "end"))
-    parts += [
-        text(LEFT + WIDTH * t / microseconds, bottom + 18, t) for t in range(microseconds + 1)
-    ]
-    return parts
-
-
-def plot(times: Table) -> str:
-    """Confidence against time, as SVG."""
-    microseconds = max(times[name]["full"] for name, *_ in CURVES) // 1000 + 1
-    parts = axes(microseconds)
-    for row, (name, label, final_bits, colour) in enumerate(CURVES):
-        steps = [(int(bits), time) for bits, time in times[name].items() if bits.isdigit()]
-        path = f"M{LEFT} {TOP + HEIGHT}"
-        for bits, time in [*steps, (final_bits, times[name]["full"])]:
-            x, y = LEFT + WIDTH * time // (1000 * microseconds), TOP + HEIGHT - HEIGHT * bits // 256
-            path += f"H{x}V{y}"
-        legend = TOP + 12 + 18 * row
-        path += f"M{LEFT + 10} {legend}h20"
-        parts.append(f'<path d="{path}" fill="none" stroke="{colour}" stroke-width="2"/>')
-        parts.append(f'<circle cx="{x}" cy="{y}" r="4" fill="{colour}"/>')
-        parts.append(text(LEFT + 36, legend + 4, label, "start"))
-    return "\n".join(
-        [
-            '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 640 325" width="640"',
-            ' font-family="sans-serif" font-size="13">',
-            '<rect width="640" height="325" fill="white"/>',
-            *parts,
-            "</svg>\n",
-        ]
-    )
+    figure = Figure(figsize=(7, 3.6), layout="constrained")
+    panel = figure.subplots()
+    for name, label, final_bits in CURVES:
+        steps = [(time, int(bits)) for bits, time in times[name].items() if bits.isdigit()]
+        points = [(0, 0), *steps, (times[name]["full"], final_bits)]
+        microseconds, bits = [time / 1000 for time, _ in points], [bits for _, bits in points]
+        panel.step(microseconds, bits, "o-", where="post", markevery=[-1], label=label)
+    panel.set(xlabel="CPU time in microseconds", ylabel="bits", yticks=range(0, 257, 32))
+    panel.legend(frameon=False, fontsize="small")
+    save_plot(figure, file)
 
 
 def show(times: Table, budgets: dict[int, Table]) -> None:
@@ -108,7 +78,7 @@ def main() -> None:
     times = run("bench_schemes")
     budgets = {signers: run("bench_budget", str(signers)) for signers in SIGNER_COUNTS}
     if options.plot:
-        options.plot.write_text(plot(times))
+        plot(times, options.plot)
     if options.json:
         print(json.dumps({"ns": times, "ratios": ratios(times), "budget": budgets}))
     else:

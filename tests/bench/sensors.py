@@ -1,18 +1,18 @@
-#!/usr/bin/env python3
+#!/usr/bin/python3
 """Measures the Mega 2560 in simavr, each board's image, and a gateway with many sensors."""
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
+from common import BUILD, ROOT
+
 sys.path.insert(0, str(ROOT / "tests"))
 
-from firmware.rig import Rig, built  # noqa: E402
+from firmware.rig import Rig, built
 
 Row = dict[str, object]
 
@@ -58,7 +58,7 @@ def main() -> None:
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--readings", type=int, default=1024, help="default: one whole lease")
     arguments = parser.parse_args()
-    with Rig(Path(os.environ.get("CASTSIGN_BUILD", ROOT / "build")).resolve()) as rig:
+    with Rig(BUILD) as rig:
         schemes = "pq-hases", "la-hases", "hy-hases"
         boards = "mega2560", "microbit", "pico", "lm3s6965", "due"
         tables = {
