@@ -3,11 +3,13 @@
 #include <arpa/inet.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include <linux/if_packet.h>
+#include <linux/sockios.h>
 #include <linux/virtio_net.h>
 
 #include <castsign/files.h>
@@ -29,6 +31,7 @@
 #define SOCKET_BUFFER (4 << 20)
 #define RETRY_DELAY (250 * CS_MICROSECOND)
 #define PATIENCE (500 * CS_MILLISECOND) /* with a device that takes nothing */
+#define MISTRUST (60 * CS_SECOND)       /* of refusals, after patience has failed */
 
 struct message {
     uint32_t size; /* of the frame */
@@ -45,6 +48,7 @@ struct injector {
     struct message *last;             /* while more segments may join it */
     struct cs_packet packet;          /* of `last`, as its first segment */
     uint64_t blocked_since, retry_at; /* 0 unless the device has refused */
+    uint64_t mistrust_until;
     uint64_t failures;
 };
 
@@ -229,6 +233,20 @@ static bool send_batch(struct injector *injector)
     return sent > 0;
 }
 
+/* A full queue and another filter's drop give the same error, and waiting for a packet that will
+ * never go holds up every other flow. So once a wait was in vain, we wait only while earlier
+ * packets of ours are still in the device's queue. */
+static bool worth_waiting(struct injector *injector, uint64_t now)
+{
+    int queued = 0;
+    injector->blocked_since = injector->blocked_since ? injector->blocked_since : now;
+    if (now - injector->blocked_since < PATIENCE &&
+        (now >= injector->mistrust_until || (!ioctl(injector->fd, SIOCOUTQ, &queued) && queued)))
+        return true;
+    injector->mistrust_until = now + MISTRUST;
+    return false;
+}
+
 uint64_t injector_flush(struct injector *injector)
 {
     seal(injector);
@@ -244,11 +262,8 @@ uint64_t injector_flush(struct injector *injector)
         }
         int reason = errno;
         uint64_t now = cs_system_time().steady;
-        if (reason == ENOBUFS || reason == EAGAIN) {
-            injector->blocked_since = injector->blocked_since ? injector->blocked_since : now;
-            if (now - injector->blocked_since < PATIENCE)
-                return injector->retry_at = now + RETRY_DELAY;
-        }
+        if ((reason == ENOBUFS || reason == EAGAIN) && worth_waiting(injector, now))
+            return injector->retry_at = now + RETRY_DELAY;
         log_limited(LOG_WARNING, "cannot send on interface number %d: %s", injector->route.ifindex,
                     strerror(reason));
         injector->failures += first_message(injector)->segments;

@@ -159,3 +159,18 @@ def test_inline_bursts_wait_for_a_slow_link(site):
     sink, payloads = site.receiver.sink(), numbered(600, 1000)
     site.sender.source().send(payloads, rate=1000)
     assert sink.take(600) == payloads
+
+
+def test_a_flow_that_another_filter_drops_does_not_hold_up_the_rest(site):
+    site.protect("inline", match=f"{GROUP}:{PORT}-{PORT + 1}")
+    sink, payloads = site.receiver.sink(), numbered(200)
+    good, doomed = site.sender.source(), site.sender.source(port=PORT + 1)
+    # In classic BPF, behind our filter: drop if the UDP destination port is the doomed one.
+    place = "dev eth0 egress pref 1000 protocol all"
+    drop = f"4,40 0 0 36,21 0 1 {PORT + 1},6 0 0 2,6 0 0 0"
+    site.sender.run("tc", "filter", "add", *place.split(), "bpf", "da", "bytecode", drop)
+    for payload in payloads:
+        doomed.send([payload])
+        good.send([payload])
+    assert sink.take(200) == payloads
+    assert site.signer.interface()["send_failures"] == 200
