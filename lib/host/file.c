@@ -15,7 +15,7 @@ enum {
     FIRST_CAPACITY = 4096
 };
 
-static int system_failure(struct cs_error *error, const char *path)
+int cs_file_failure(struct cs_error *error, const char *path)
 {
     int code = errno > 0 ? errno : EIO;
 
@@ -74,7 +74,7 @@ int cs_file_read(uint8_t **data, size_t *size, const char *path, size_t limit,
     *data = NULL;
     *size = 0;
     if (fd < 0)
-        return system_failure(error, path);
+        return cs_file_failure(error, path);
     size_t known = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? (size_t)status.st_size : 0;
     int result = known > limit ? -EFBIG : read_all(data, size, fd, known + FIRST_CAPACITY, limit);
     if (!is_stdin)
@@ -121,7 +121,7 @@ static int copy_stream(FILE *copy, FILE *in, const char *path, uint64_t limit,
         return cs_fail(error, EFBIG, "%s: larger than the limit of %" PRIu64 " MiB%s", path,
                        limit >> 20, limit == CS_SCRATCH_COPY_MAX ? " for a pipe; name a file" : "");
     if (ferror(in))
-        return system_failure(error, path);
+        return cs_file_failure(error, path);
     if (ferror(copy) || fflush(copy))
         return cs_fail(error, EIO, "%s: cannot copy it to %s ($TMPDIR): %s", path, scratch_folder(),
                        strerror(errno));
@@ -133,7 +133,7 @@ FILE *cs_scratch_copy(const char *path, uint64_t limit, struct cs_error *error)
     FILE *in = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
 
     if (!in) {
-        system_failure(error, path);
+        cs_file_failure(error, path);
         return NULL;
     }
     FILE *copy = cs_scratch_open(error);
@@ -190,7 +190,7 @@ int cs_draft_open(struct cs_draft *draft, const char *path, mode_t mode, struct 
 
     if (fd >= 0 && (draft->stream = fdopen(fd, "w")))
         return 0;
-    int result = system_failure(error, path);
+    int result = cs_file_failure(error, path);
     if (fd >= 0)
         close(fd);
     cs_draft_discard(draft);
@@ -224,12 +224,12 @@ static int sync_folder_of(char *path)
 static int publish(struct cs_draft *draft, bool overwrite, struct cs_error *error)
 {
     if (fflush(draft->stream) || ferror(draft->stream))
-        return system_failure(error, draft->path);
+        return cs_file_failure(error, draft->path);
     if (!draft->temporary)
         return 0;
     if (fsync(fileno(draft->stream)) || move_into_place(draft, overwrite))
-        return system_failure(error, draft->path);
-    int result = sync_folder_of(draft->temporary) ? system_failure(error, draft->path) : 0;
+        return cs_file_failure(error, draft->path);
+    int result = sync_folder_of(draft->temporary) ? cs_file_failure(error, draft->path) : 0;
     free(draft->temporary);
     draft->temporary = NULL;
     return result;
@@ -264,7 +264,7 @@ int cs_file_write(const char *path, const void *data, size_t size, mode_t mode, 
         return result;
     setvbuf(draft.stream, NULL, _IONBF, 0);
     if (size && fwrite(data, 1, size, draft.stream) != size) {
-        result = system_failure(error, path);
+        result = cs_file_failure(error, path);
         cs_draft_discard(&draft);
         return result;
     }

@@ -9,6 +9,9 @@
 
 #define CS_SCRATCH_COPY_MAX ((uint64_t)4 << 30)
 
+/* Explains errno, after the path, and returns it as a failure. */
+int cs_file_failure(struct cs_error *error, const char *path);
+
 /* Reads at most `limit` bytes into memory from malloc, with a NUL after them. */
 int cs_file_read(uint8_t **data, size_t *size, const char *path, size_t limit,
                  struct cs_error *error);

@@ -251,3 +251,10 @@ int cs_text_normalize(uint8_t *data, size_t *size, struct cs_error *error)
     *size = used;
     return 0;
 }
+
+int cs_parse_hex(uint8_t *out, size_t size, const char *text, struct cs_error *error)
+{
+    if (strlen(text) != 2 * size || sodium_hex2bin(out, size, text, 2 * size, NULL, NULL, NULL))
+        return cs_fail(error, EINVAL, "\"%.80s\" is not %zu hexadecimal digits", text, 2 * size);
+    return 0;
+}

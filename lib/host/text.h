@@ -17,6 +17,8 @@ int cs_parse_size(uint64_t *value, const char *text, uint64_t least, uint64_t mo
 int cs_parse_bool(bool *value, const char *text, struct cs_error *error);
 /* "2027-01-31" or "2027-01-31T12:00:00Z", to UTC nanoseconds. */
 int cs_parse_time(uint64_t *value, const char *text, struct cs_error *error);
+/* Exactly `size` bytes in hexadecimal. */
+int cs_parse_hex(uint8_t *out, size_t size, const char *text, struct cs_error *error);
 
 /* These return `out`. */
 char *cs_format_duration(char out[CS_VALUE_TEXT_SIZE], uint64_t value);

@@ -71,3 +71,23 @@ def test_no_output_replaces_a_secret_key(desk, command, secret):
     before = (desk / secret).read_bytes()
     assert f"{secret} is a secret key" in desk.refusal(*command.split(), secret)
     assert (desk / secret).read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("verify -t k.pub in -o k.pub", "may be a key"),
+        ("sign -k k.key in -o k.pub", "may be a key"),
+        ("recv --report k.pub", "may be a key"),
+        ("verify -t anchor in -o anchor", "is also an input"),
+        ("verify -o anchor -t anchor in", "is also an input"),
+        ("sign -k k.key in -o rsa.pem", "is a secret key"),
+    ],
+)
+def test_no_output_replaces_what_is_trusted(desk, command, message):
+    (desk / "in").write_bytes(pcap(stream(1)))
+    (desk / "anchor").write_bytes((desk / "k.pub").read_bytes())
+    (desk / "rsa.pem").write_text("-----BEGIN RSA PRIVATE KEY-----\n")
+    before = {name: (desk / name).read_bytes() for name in ("k.pub", "anchor", "rsa.pem")}
+    assert message in desk.refusal(*command.split())
+    assert before == {name: (desk / name).read_bytes() for name in before}

@@ -15,10 +15,10 @@ static const char usage[] =
     "  --block N        packets per block (256)\n"
     "  --flows N        flows that share the block (1)\n"
     "  --packets N      different packets in memory; many outgrow the CPU's cache (256)\n"
-    "  --scheme NAME    ed25519 (default), effs, uov, pq-hases, la-hases or hy-hases\n"
+    "  -s, --scheme S   ed25519 (default), effs, uov, pq-hases, la-hases or hy-hases\n"
     "  --carry CARRIER  manifest (default) or inline\n"
     "  --rounds N       interleaved rounds; the median counts (15)\n"
-    "  --json           print one JSON object\n";
+    "  -j, --json       print one JSON object\n";
 
 enum {
     SIZE = 256,

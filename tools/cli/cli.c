@@ -7,12 +7,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <castsign/files.h>
 
-#include "host/key/keyfile.h"
+#include "guard.h"
 #include "host/text.h"
 
 enum {
@@ -73,29 +72,34 @@ enum {
     OPTIONS_MAX = 48
 };
 
-/* A slip of tab completion must not destroy the only copy of a key. */
-static void refuse_to_overwrite_a_secret(const char *path)
+static bool is_among(const char *name, const char *const *names)
 {
-    struct stat status;
+    while (*names && strcmp(name, *names) != 0)
+        names++;
+    return *names;
+}
 
-    if (strcmp(path, "-") == 0 || stat(path, &status) || !S_ISREG(status.st_mode) ||
-        (size_t)status.st_size > CS_KEYFILE_MAX)
-        return;
-    struct cs_key *key = cs_keyfile_load(path, CS_KEY_SECRET, NULL);
-    if (!key)
-        return;
-    cs_key_unref(key);
-    exit(cli_fail("%s is a secret key; output must not replace it", path));
+static int guard_file(const struct option *option, const struct option *all, const char *path)
+{
+    static const char *const inputs[] = {"commitments", "csv",        "data",  "key",
+                                         "master",      "oracle-key", "trust", NULL};
+    static const char *const outputs[] = {"output", "report", NULL};
+
+    if (is_among(option->name, inputs))
+        return cli_guard_input(path);
+    while (all->name && strcmp(all->name, "force") != 0)
+        all++;
+    return is_among(option->name, outputs) ? cli_guard_output(path, all->name) : CLI_OK;
 }
 
 /* An option's short form, or 0. */
 static int letter_of(const struct option *option)
 {
-    static const char *const by_initial[] = {"force", "json", "key", "output", "scheme", "trust"};
+    static const char *const by_initial[] = {"force",  "json",  "key", "output",
+                                             "scheme", "trust", NULL};
 
-    for (size_t i = 0; i < CS_COUNT(by_initial); i++)
-        if (strcmp(option->name, by_initial[i]) == 0)
-            return option->name[0];
+    if (is_among(option->name, by_initial))
+        return option->name[0];
     return option->val < 128 && isalpha(option->val) ? option->val : 0;
 }
 
@@ -131,8 +135,8 @@ int cli_next_option(int argc, char **argv, const struct option *options, const c
         found++;
     if (!found->name)
         return -1;
-    if (strcmp(found->name, "output") == 0 || strcmp(found->name, "report") == 0)
-        refuse_to_overwrite_a_secret(optarg);
+    if (guard_file(found, all, optarg))
+        exit(CLI_USAGE);
     return found->val;
 }
 

@@ -6,16 +6,6 @@ static const struct cli_command commands[] = {
     {"check", cli_evidence_check, "show who signed the packets of an evidence file, and when"},
 };
 
-int cli_evidence_take(struct cli_verifying *verifying, struct cli_guard *guard, int option,
-                      const char *value)
-{
-    bool is_file = option == 't' || option == CLI_ORACLE_KEY || option == CLI_COMMITMENTS;
-
-    if (is_file && cli_guard_add(guard, value))
-        return CLI_USAGE;
-    return cli_verifying_take(verifying, option, value);
-}
-
 static const uint8_t *ask(void *user, const struct cs_key *key, const uint8_t *query, size_t size,
                           size_t *answer_size)
 {

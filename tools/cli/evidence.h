@@ -2,7 +2,6 @@
 #ifndef CS_CLI_EVIDENCE_H
 #define CS_CLI_EVIDENCE_H
 
-#include "file_guard.h"
 #include "flow/evidence.h"
 #include "verifying.h"
 
@@ -21,9 +20,6 @@
     "  --oracle-key C.key     HASES: the client key that a HOST:PORT oracle admits\n"              \
     "  --commitments FILE     HASES: a file from \"castsign oracle export\"; may repeat\n"
 
-/* As cli_verifying_take, and guards the file that the option names. */
-int cli_evidence_take(struct cli_verifying *verifying, struct cli_guard *guard, int option,
-                      const char *value);
 /* It uses `verifying->oracle`, at which no verifier may have a query open meanwhile. */
 struct cs_authority cli_evidence_authority(struct cli_verifying *verifying);
 

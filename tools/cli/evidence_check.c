@@ -5,6 +5,7 @@
 #include <castsign/signer.h>
 
 #include "evidence.h"
+#include "guard.h"
 #include "host/file.h"
 #include "host/report.h"
 #include "host/text.h"
@@ -15,7 +16,7 @@ static const char usage[] =
     "Shows who signed each packet of an evidence file, and when. \"-\" is stdin or stdout.\n"
     "Exits 0 if all verified, 1 if any did not, 2 on bad input.\n\n"
     "  -o, --output FILE      write the payloads, one after the other, if all verified\n"
-    "  --json                 print the report as JSON, with whole payloads\n" CLI_AUTHORITY_USAGE;
+    "  -j, --json             print the report as JSON, with whole payloads\n" CLI_AUTHORITY_USAGE;
 
 enum {
     JSON = 256,
@@ -34,7 +35,6 @@ static const enum cs_counter verdicts[] = {CS_VERIFIED, CS_FORGED, CS_UNKNOWN_KE
 
 struct job {
     struct cli_verifying verifying;
-    struct cli_guard guard;
     const char *input, *output;
     bool json;
     FILE *report;
@@ -164,7 +164,7 @@ static int parse(struct job *job, int argc, char **argv)
         else if (option == JSON)
             job->json = true;
         else
-            status = cli_evidence_take(&job->verifying, &job->guard, option, optarg);
+            status = cli_verifying_take(&job->verifying, option, optarg);
     }
     if (!status && argc - optind != 1)
         return cli_fail("evidence check takes one evidence file; see --help");
@@ -191,8 +191,7 @@ static int run(struct job *job)
     struct cs_error error;
     size_t size;
 
-    if (job->output &&
-        (cli_guard_add(&job->guard, job->input) || cli_guard_check(&job->guard, job->output)))
+    if (job->output && cli_guard_input(job->input))
         return CLI_USAGE;
     job->verifying.oracle = cs_oracle_client_new(&job->verifying.oracle_options, &error);
     if (!job->verifying.oracle ||
@@ -219,7 +218,6 @@ CLI_COMMAND(evidence_check)
     if (!status)
         status = run(&job);
     cli_verifying_close(&job.verifying);
-    free(job.guard.inputs);
     free(job.file);
     free(job.payloads);
     return status;

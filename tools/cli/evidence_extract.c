@@ -6,6 +6,7 @@
 
 #include "evidence.h"
 #include "flow/extractor.h"
+#include "guard.h"
 #include "host/text.h"
 #include "playback.h"
 
@@ -41,7 +42,6 @@ struct span {
 
 struct job {
     struct cli_verifying verifying;
-    struct cli_guard guard;
     struct cli_playback playback, second_reading;
     struct cs_authority authority;
     struct cs_extractor *extractor;
@@ -199,7 +199,7 @@ static int parse(struct job *job, int argc, char **argv)
         else if (option == 'm')
             status = cli_playback_match(&job->playback, optarg);
         else
-            status = cli_evidence_take(&job->verifying, &job->guard, option, optarg);
+            status = cli_verifying_take(&job->verifying, option, optarg);
     }
     if (status)
         return status;
@@ -280,8 +280,7 @@ static int prove(struct job *job)
 
 static int run(struct job *job)
 {
-    if (cli_guard_add(&job->guard, job->playback.input) ||
-        cli_guard_check(&job->guard, job->output) ||
+    if (cli_guard_input(job->playback.input) ||
         cli_verifying_open(&job->verifying, on_output, job) || settle_input(job))
         return CLI_USAGE;
     job->authority = cli_evidence_authority(&job->verifying);
@@ -304,7 +303,6 @@ CLI_COMMAND(evidence_extract)
     cs_reassembler_free(job.reassembler);
     cs_extractor_free(job.extractor);
     cli_verifying_close(&job.verifying);
-    free(job.guard.inputs);
     cli_playback_close(&job.playback);
     cli_playback_close(&job.second_reading);
     if (job.copy)

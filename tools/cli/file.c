@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "guard.h"
 #include "host/file.h"
 #include "host/report.h"
 #include "host/text.h"
@@ -52,14 +53,16 @@ static int take_option(struct cli_file *job, int option, const char *value)
     case 't':
         if (cs_filesig_trust_load(&job->trust, value, &error))
             return cli_fail("%s", error.text);
-        return cli_guard_add(&job->guard, value);
+        break;
     case 's':
         job->signature_path = value;
         break;
     case 'k':
-        return cli_guard_add(&job->guard, job->key = value);
+        job->key = value;
+        break;
     case CLI_FILE_DATA:
-        return cli_guard_add(&job->guard, job->data = value);
+        job->data = value;
+        break;
     case CLI_FILE_LOCATE:
         return cli_number(&job->locate, "--locate", value, 1, CS_LOCATE_MAX);
     case CLI_FILE_BLOCK:
@@ -96,14 +99,13 @@ static int name_signature(const char **path, struct cli_file *job, const char *f
 
 static int settle_paths(struct cli_file *job, enum cli_file_signature signature)
 {
-    if (signature == CLI_FILE_WRITES_SIGNATURE && name_signature(&job->output, job, "-o"))
+    if (signature == CLI_FILE_WRITES_SIGNATURE && !job->output &&
+        (name_signature(&job->output, job, "-o") || cli_guard_output(job->output, false)))
         return CLI_USAGE;
-    if (signature == CLI_FILE_READS_SIGNATURE && (name_signature(&job->signature_path, job, "-s") ||
-                                                  cli_guard_add(&job->guard, job->signature_path)))
+    if (signature == CLI_FILE_READS_SIGNATURE &&
+        (name_signature(&job->signature_path, job, "-s") || cli_guard_input(job->signature_path)))
         return CLI_USAGE;
-    if (cli_guard_add(&job->guard, job->path))
-        return CLI_USAGE;
-    return job->output ? cli_guard_check(&job->guard, job->output) : CLI_OK;
+    return cli_guard_input(job->path);
 }
 
 static bool writes_stdout(const struct cli_file *job)
@@ -150,7 +152,6 @@ int cli_file_run(const struct cli_file_command *command, int argc, char **argv)
     cs_content_unmap(&job.signature);
     cs_filesig_trust_free(&job.trust);
     free(job.signed_part);
-    free(job.guard.inputs);
     return status;
 }
 

@@ -7,7 +7,6 @@
 #include <limits.h>
 
 #include "cli.h"
-#include "file_guard.h"
 #include "host/filesig/filesig.h"
 
 enum {
@@ -31,7 +30,6 @@ struct cli_file {
     uint32_t locate, block, rows;
     bool json, repair;
     struct cs_filesig_trust trust;
-    struct cli_guard guard;
 
     struct cs_content content, signature;
     struct cs_mtss mtss;

@@ -22,7 +22,7 @@ static const char check_usage[] =
     "      --block N         the block that you asked for; any other fails\n"
     "      --data FILE       verify these bytes, and not the proof's own copy of the block\n"
     "  -o, --output OUT      write the block, if it verifies\n"
-    "      --json            print the result as JSON\n";
+    "  -j, --json            print the result as JSON\n";
 
 static const struct option prove_options[] = {
     {"block", required_argument, NULL, CLI_FILE_BLOCK},

@@ -11,7 +11,7 @@ static const char verify_usage[] =
     "Checks FILE against its signature, and names the blocks that changed. Exits 0 only if FILE\n"
     "and the signature are both intact.\n"
     "\n" CLI_FILE_TRUST_USAGE CLI_FILE_SIGNATURE_USAGE
-    "      --json            print the result as JSON\n";
+    "  -j, --json            print the result as JSON\n";
 
 static const char repair_usage[] =
     "usage: castsign file repair --trust K.pub|DIR [OPTION]... FILE -o OUT\n"
@@ -20,7 +20,7 @@ static const char repair_usage[] =
     "written only if it verifies, and FILE is never changed.\n"
     "\n" CLI_FILE_TRUST_USAGE CLI_FILE_SIGNATURE_USAGE
     "  -o, --output OUT      where the restored file goes\n"
-    "      --json            print the result as JSON\n";
+    "  -j, --json            print the result as JSON\n";
 
 static const struct option repair_options[] = {
     {"output", required_argument, NULL, 'o'}, /* the rest are verify's too */

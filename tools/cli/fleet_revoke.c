@@ -10,7 +10,7 @@ static const char usage[] =
     "  -m, --master FILE   the fleet's master key, with its roster beside it\n"
     "      --generation N  only the keys up to this generation\n"
     "      --reason TEXT   a comment for the file\n"
-    "  -o, --output PATH   a .revoked file or a trust folder (default: NAME.revoked)\n";
+    "  -t, --trust PATH    a .revoked file or a trust folder (default: NAME.revoked)\n";
 
 struct job {
     const char *master, *generation, *reason, *out;
@@ -51,7 +51,7 @@ int cli_fleet_revoke(int argc, char **argv)
         {"master", required_argument, NULL, 'm'},
         {"generation", required_argument, NULL, GENERATION},
         {"reason", required_argument, NULL, REASON},
-        {"output", required_argument, NULL, 'o'},
+        {"trust", required_argument, NULL, 't'},
         {0},
     };
     struct job job = {0};

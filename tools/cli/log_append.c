@@ -8,6 +8,7 @@
 
 #include <castsign/files.h>
 
+#include "host/file.h"
 #include "host/log/file.h"
 #include "host/log/writer.h"
 #include "host/text.h"
@@ -78,7 +79,7 @@ static int copy_input(struct cs_log_writer *writer, size_t *limit, struct cs_err
     ssize_t got = read(STDIN_FILENO, buffer, CS_MIN(sizeof buffer, *limit));
 
     if (got < 0)
-        return errno == EINTR || errno == EAGAIN ? 0 : cs_log_system_failure(error, "stdin");
+        return errno == EINTR || errno == EAGAIN ? 0 : cs_file_failure(error, "stdin");
     *limit -= (size_t)got;
     return got ? cs_log_writer_add(writer, buffer, (size_t)got, cs_system_time(), error)
                : INPUT_ENDED;
@@ -123,7 +124,7 @@ static int follow_input(struct cs_log_writer *writer, int signals, struct cs_err
         size_t unlimited = SIZE_MAX;
 
         if (ppoll(waits, CS_COUNT(waits), &timeout, NULL) < 0 && errno != EINTR)
-            return cs_log_system_failure(error, "poll");
+            return cs_file_failure(error, "poll");
         if (waits[0].revents)
             result = copy_input(writer, &unlimited, error);
         if (!result && waits[1].revents)

@@ -1,7 +1,6 @@
 #include "host/key/fields.h"
 
 #include <ctype.h>
-#include <sodium.h>
 #include <strings.h>
 
 #include "core/bytes.h"
@@ -103,11 +102,4 @@ int cs_fields_next(struct cs_fields *fields, struct cs_error *error)
                        cause);
     fields->value = trim(line);
     return 1;
-}
-
-int cs_parse_hex(uint8_t *out, size_t size, const char *text, struct cs_error *error)
-{
-    if (strlen(text) != 2 * size || sodium_hex2bin(out, size, text, 2 * size, NULL, NULL, NULL))
-        return cs_fail(error, EINVAL, "\"%.80s\" is not %zu hexadecimal digits", text, 2 * size);
-    return 0;
 }

@@ -24,7 +24,4 @@ int cs_fields_begin(struct cs_fields *fields, uint8_t *text, size_t size, struct
 /* Returns 1, or 0 at the end, or a failure. Its text does not name the line, nor quote it. */
 int cs_fields_next(struct cs_fields *fields, struct cs_error *error);
 
-/* Exactly `size` bytes in hexadecimal. */
-int cs_parse_hex(uint8_t *out, size_t size, const char *text, struct cs_error *error);
-
 #endif

@@ -1,4 +1,5 @@
 #include "host/log/check.h"
+#include "host/file.h"
 
 #include <stdarg.h>
 #include <sys/stat.h>
@@ -89,7 +90,7 @@ static int check_streams(struct run *run, FILE *log, FILE *proofs, struct cs_err
     int result = 0;
 
     if (log && fstat(fileno(log), &status))
-        return cs_log_system_failure(error, run->path);
+        return cs_file_failure(error, run->path);
     file.log_size = (uint64_t)status.st_size;
     check->being_written = cs_log_locked(fileno(proofs));
     if (cs_log_head_read(&file.head, file.proofs, &why))
@@ -114,9 +115,9 @@ static int open_streams(struct streams *streams, const char *path, struct cs_err
 
     *streams = (struct streams){.log = fopen(path, "re")};
     if (!streams->log && errno != ENOENT)
-        return cs_log_system_failure(error, path);
+        return cs_file_failure(error, path);
     streams->proofs = fopen(cs_log_proof_path(proof_path, path), "re");
-    return streams->proofs || errno == ENOENT ? 0 : cs_log_system_failure(error, proof_path);
+    return streams->proofs || errno == ENOENT ? 0 : cs_file_failure(error, proof_path);
 }
 
 static void close_streams(const struct streams *streams)

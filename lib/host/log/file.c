@@ -43,10 +43,3 @@ bool cs_log_locked(int proof_fd)
 
     return fcntl(proof_fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
-
-int cs_log_system_failure(struct cs_error *error, const char *path)
-{
-    int code = errno > 0 ? errno : EIO;
-
-    return cs_fail(error, code, "%s: %s", path, strerror(code));
-}

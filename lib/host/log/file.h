@@ -22,7 +22,4 @@ struct cs_log_source cs_log_stream_source(FILE *stream);
 bool cs_log_lock(int proof_fd);
 bool cs_log_locked(int proof_fd);
 
-/* Fails with "PATH: " and the text of errno. */
-int cs_log_system_failure(struct cs_error *error, const char *path);
-
 #endif

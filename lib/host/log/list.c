@@ -1,4 +1,5 @@
 #include "host/log/list.h"
+#include "host/file.h"
 
 #include <dirent.h>
 #include <stdlib.h>
@@ -42,7 +43,7 @@ static int look_at(struct stat *status, const char *path, struct cs_error *error
         return S_ISREG(status->st_mode) ? 0
                                         : cs_fail(error, EINVAL, "%s: not a regular file", path);
     *status = (struct stat){0};
-    return errno == ENOENT ? 0 : cs_log_system_failure(error, path);
+    return errno == ENOENT ? 0 : cs_file_failure(error, path);
 }
 
 static int look_at_pair(struct pair *pair, const char *path, struct cs_error *error)

@@ -32,7 +32,7 @@ int cs_log_store_add_lines(struct cs_log_store *store, const uint8_t *data, size
 {
     /* The log is open for appending, so another writer's bytes are found, never overwritten. */
     if (!write_at(store->log, data, size, store->log_size))
-        return cs_log_system_failure(error, store->path);
+        return cs_file_failure(error, store->path);
     store->log_size += size;
     return 0;
 }
@@ -43,7 +43,7 @@ static int add_proofs(struct cs_log_store *store, const uint8_t *data, size_t si
     struct cs_log_place *place = &store->signer->place;
 
     if (!write_at(store->proofs, data, size, place->proof_size) || fdatasync(store->proofs))
-        return cs_log_system_failure(error, store->proof_path);
+        return cs_file_failure(error, store->proof_path);
     place->proof_size += size;
     return 0;
 }
@@ -55,7 +55,7 @@ int cs_log_store_add_records(struct cs_log_store *store, const uint8_t *end, str
     if (end == store->records)
         return 0;
     if (fdatasync(store->log) || fstat(store->log, &status))
-        return cs_log_system_failure(error, store->path);
+        return cs_file_failure(error, store->path);
     if (status.st_nlink == 0 || (uint64_t)status.st_size != store->log_size)
         return cs_fail(error, ESTALE, "%s: another program deleted, cut or added to it",
                        store->path);
@@ -119,7 +119,7 @@ static int open_regular(int *fd, uint64_t *size, const char *path, int flags,
 
     *fd = open(path, flags | O_RDWR | O_CLOEXEC | O_NOCTTY, FILE_MODE);
     if (*fd < 0 || fstat(*fd, &status))
-        return cs_log_system_failure(error, path);
+        return cs_file_failure(error, path);
     *size = (uint64_t)status.st_size;
     return S_ISREG(status.st_mode) ? 0 : cs_fail(error, EINVAL, "%s: not a regular file", path);
 }
@@ -217,11 +217,11 @@ static int check_uncommitted(struct cs_log_store *store, FILE *proofs, struct cs
     struct cs_log_record record;
 
     if (fseeko(proofs, (off_t)start, SEEK_SET))
-        return cs_log_system_failure(error, store->proof_path);
+        return cs_file_failure(error, store->proof_path);
     while (cs_log_record_read(&record, store->records, source) == CS_LOG_READ_OK)
         if (record.type == CS_LOG_SEAL)
             return key_is_older(store, error);
-    return ferror(proofs) ? cs_log_system_failure(error, store->proof_path) : 0;
+    return ferror(proofs) ? cs_file_failure(error, store->proof_path) : 0;
 }
 
 static int resume_proofs(struct cs_log_store *store, struct cs_error *error)
@@ -236,7 +236,7 @@ static int resume_proofs(struct cs_log_store *store, struct cs_error *error)
         return cs_fail(error, EBUSY, "%s: another program is writing this log", store->path);
     FILE *proofs = fopen(store->proof_path, "re");
     if (!proofs)
-        return cs_log_system_failure(error, store->proof_path);
+        return cs_file_failure(error, store->proof_path);
     result = check_head(store, proofs, error);
     if (!result && size < place->proof_size)
         result = cs_fail(error, EINVAL,
@@ -249,7 +249,7 @@ static int resume_proofs(struct cs_log_store *store, struct cs_error *error)
     if (!result)
         result = release_seal(store, error);
     if (!result && size > place->proof_size && ftruncate(store->proofs, (off_t)place->proof_size))
-        result = cs_log_system_failure(error, store->proof_path);
+        result = cs_file_failure(error, store->proof_path);
     return result;
 }
 
@@ -265,12 +265,12 @@ static int move_aside(struct cs_log_store *store, bool only_resume, struct cs_er
         if (only_resume)
             return 0;
         if (link(store->proof_path, proofs))
-            return cs_log_system_failure(error, proofs);
+            return cs_file_failure(error, proofs);
     }
     if (access(store->path, F_OK) == 0 && access(log, F_OK) == 0)
         return cs_fail(error, EEXIST, "%s: in the way of a rotation", log);
     if ((rename(store->path, log) && errno != ENOENT) || unlink(store->proof_path))
-        return cs_log_system_failure(error, store->path);
+        return cs_file_failure(error, store->path);
     return 0;
 }
 

@@ -1,4 +1,5 @@
 #include "host/log/writer.h"
+#include "host/file.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -115,7 +116,7 @@ static int record_unsigned(struct cs_log_writer *writer, enum cs_log_kind kind, 
         ssize_t got =
             pread(store->log, chunk, CS_MIN(sizeof chunk, store->log_size - at), (off_t)at);
         if (got <= 0)
-            return cs_log_system_failure(error, store->path);
+            return cs_file_failure(error, store->path);
         result = take(writer, kind, chunk, (size_t)got, now, error);
         at += (size_t)got;
     }
@@ -156,7 +157,7 @@ static int start(struct cs_log_writer *writer, struct cs_time now, struct cs_err
     if (store->log_size < store->signer->place.log_size)
         return refuse_cut_log(writer, now, error);
     if (store->log_size && pread(store->log, &last, 1, (off_t)store->log_size - 1) != 1)
-        return cs_log_system_failure(error, store->path);
+        return cs_file_failure(error, store->path);
     writer->within_line = writer->unfinished_line = last != '\n';
     writer->rotate_size = writer->options.rotate;
     if (store->signer->phase == CS_LOG_OPEN)
