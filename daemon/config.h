@@ -62,7 +62,7 @@ struct rule_config {
 
     struct config_texts trust, oracles, commitments;
     struct config_text oracle_key;
-    bool monitor, ordered, finish, keep_trailers, guard_port;
+    bool monitor, ordered, finish, keep_proofs, guard_port;
     uint64_t hold, max_age, pace, junk_budget, verify_budget, min_bits;
 
     struct config_texts inputs, devices;

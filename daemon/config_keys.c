@@ -82,7 +82,7 @@ static const struct key keys[] = {
     {"ordered", VERIFY, FLAG, RULE(ordered)},
     {"pace", VERIFY, PACE, RULE(pace), CS_MILLISECOND, CS_HOLD_MAX},
     {"guard_port", VERIFY, FLAG, RULE(guard_port)},
-    {"keep_trailers", VERIFY, FLAG, RULE(keep_trailers)},
+    {"keep_proofs", VERIFY, FLAG, RULE(keep_proofs)},
     {"junk_budget", VERIFY, PERCENT, RULE(junk_budget), 1, 100},
     {"verify_budget", VERIFY, PERCENT, RULE(verify_budget), 1, 100},
     {"min_bits", VERIFY, NUMBER, RULE(min_bits), 1, 256},

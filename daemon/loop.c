@@ -69,7 +69,8 @@ void loop_forget(struct loop *loop, int fd)
             continue;
         struct io_uring_sqe *entry = next_entry(loop);
         if (entry) {
-            io_uring_prep_poll_remove(entry, token(loop, watch));
+            /* A poll removal fails if the poll has just fired, and the file then stays open. */
+            io_uring_prep_cancel64(entry, token(loop, watch), 0);
             io_uring_sqe_set_data64(entry, 0);
             io_uring_submit(&loop->ring);
         }

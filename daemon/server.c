@@ -35,7 +35,6 @@ static void hang_up(struct client *client)
     if (!client->server)
         return;
     loop_forget(client->server->loop, client->fd);
-    shutdown(client->fd, SHUT_RDWR); /* io_uring may keep the socket open after close */
     close(client->fd);
     free(client->reply);
     *client = (struct client){0};

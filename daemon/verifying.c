@@ -77,7 +77,7 @@ static struct cs_verifier_options verifier_options(const struct rule *rule, stru
         .no_finish = !config->finish,
         .nat = config->nat,
         .ordered = config->ordered,
-        .keep_trailers = config->keep_trailers,
+        .keep_proofs = config->keep_proofs,
         .skip_checksums = true,
     };
     if (lane)

@@ -68,7 +68,7 @@ def test_a_revoked_device_fails_until_it_is_reissued(fleet, scheme):
     neighbour = fleet.sign(fleet.enroll("pump-2", scheme))
     trusted = fleet.folder / "trusted"
     trusted.mkdir()
-    fleet.run("fleet", "revoke", "--reason", "stolen", "--output", trusted, "pump-1")
+    fleet.run("fleet", "revoke", "--reason", "stolen", "--trust", trusted, "pump-1")
     options = "--oracle", fleet.oracle().address, "--trust", trusted
     report = fleet.verify(fleet.sign(key), *options, status=1)
     assert verdicts(report) == {"unknown_key": PACKETS}

@@ -90,7 +90,7 @@ def test_a_signer_keeps_its_key_across_reloads_and_kills(castsign, lab, fleet):
     with sender.entered():
         assert "in use" in castsign("send", "--key", key, f"{GROUP}:{PORT}", status=2).stderr
 
-    fleet.run("fleet", "revoke", "--output", trusted, "pump-1")
+    fleet.run("fleet", "revoke", "--trust", trusted, "pump-1")
     verifier.reload()
     source.send(numbered(5))
     assert verifier.verdicts(85) == {"verified": 80, "unknown_key": 5}

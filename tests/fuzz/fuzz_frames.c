@@ -83,7 +83,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         .max_flows = 3,
         .nat = flags & 4,
         .ordered = flags & 8,
-        .keep_trailers = flags & 16,
+        .keep_proofs = flags & 16,
         .keep_checksums = flags & 32,
     };
     struct cs_verifier *verifier = cs_verifier_new(&options, NULL);

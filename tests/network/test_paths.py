@@ -150,7 +150,7 @@ def test_two_verifiers_in_a_row(lab, carry):
     lab.bridge(gateway, "west", "east")
     key = lab.key()
     lab.daemon(sender, sign(key, carry=carry))
-    first = lab.daemon(gateway, verify(key, interface="west", keep_trailers="yes"))
+    first = lab.daemon(gateway, verify(key, interface="west", keep_proofs="yes"))
     second = lab.daemon(receiver, verify(key))
     sink = receiver.sink()
 

@@ -194,7 +194,7 @@ static void only_a_wholly_checked_trailer_is_passed_on(void **state)
 
     rig->rule.carry = CS_CARRY_INLINE;
     for (int keep = 0; keep < 2; keep++) {
-        rig->options.keep_trailers = keep;
+        rig->options.keep_proofs = keep;
         assert_int_equal(cs_verifier_configure(rig->verifier, &rig->options, NULL), 0);
         rig_send_letters(rig, "abcd");
         rig->wire[3].data[rig->wire[3].size - 7] ^= 1; /* a node */

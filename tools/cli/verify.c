@@ -40,7 +40,7 @@ static void on_output(void *user, const struct cs_output *output)
 
     job->dropped |= output->kind == CS_OUTPUT_DROPPED;
     if (output->kind == CS_OUTPUT_DROPPED ||
-        (output->kind == CS_OUTPUT_MANIFEST && !job->verifying.options.keep_trailers))
+        (output->kind == CS_OUTPUT_MANIFEST && !job->verifying.options.keep_proofs))
         cli_playback_drop(&job->playback, output);
     else
         cli_playback_keep(&job->playback, output);
@@ -85,7 +85,7 @@ static int parse(struct job *job, int argc, char **argv)
         else if (option == JSON)
             job->json = true;
         else if (option == KEEP_PROOFS)
-            engine->keep_trailers = true;
+            engine->keep_proofs = true;
         else
             status = cli_verifying_take(&job->verifying, option, optarg);
     }

@@ -77,7 +77,7 @@ static void mend(const struct cs_verifier_options *options, struct cs_held *held
 {
     struct cs_datagram *datagram = &held->datagram;
     struct cs_frame *frame = (struct cs_frame *)datagram->frames;
-    bool strip = held->by_trailer && !options->keep_trailers;
+    bool strip = held->by_trailer && !options->keep_proofs;
 
     if (!strip && options->keep_checksums)
         return;

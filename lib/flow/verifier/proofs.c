@@ -219,7 +219,7 @@ static struct cs_ruling judge_trailer(struct cs_verifier *verifier, const struct
 {
     struct cs_key *key = cs_verifier_key(verifier, &proof->header, &held->flow->entry.key.flow);
     enum cs_counter label = screen(verifier, &proof->header, key);
-    bool whole = verifier->options.keep_trailers;
+    bool whole = verifier->options.keep_proofs;
     uint8_t node[CS_HASH_SIZE];
 
     if (label != CS_VERIFIED)

@@ -65,7 +65,7 @@ struct cs_verifier_options {
     bool no_budget;               /* check every proof, as suits a file */
     bool nat;
     bool ordered;        /* drop late packets, as replayed */
-    bool keep_trailers;  /* for a verifier behind this one */
+    bool keep_proofs;    /* for a verifier behind this one */
     bool skip_checksums; /* the caller fills in the UDP checksums of unfragmented output */
     bool keep_checksums; /* leave the checksums of unchanged frames alone, as suits a file */
 };
