@@ -131,7 +131,7 @@ def flow_cost() -> str:
     rows = []
     for each in 1, 4:
         for flows in 10, 100, 10000:
-            result = engines(flows=flows, block=flows * each, scheme="pq-hases", packets=40000)
+            result = engines(flows=flows, block=flows * each, scheme="pq-hases", pool=40000)
             rows.append([f"{flows:,}", each, cost(result, "sign"), cost(result, "verify")])
     return table(["Flows", "Packets per flow and block", "Sign, ns", "Verify, ns"], rows)
 

@@ -262,8 +262,8 @@ def test_output_never_replaces_what_is_trusted(desk, command):
 def test_a_signature_never_replaces_its_key_or_its_file(desk):
     make_pem(desk, "ED25519")
     key = (desk.folder / "s.pem").read_bytes()
-    for victim in "s.pem", "f":
-        assert "also an input" in desk.sign(b"a\n", "-o", victim, status=2).stderr
+    for victim, message in ("s.pem", "is a secret key"), ("f", "also an input"):
+        assert message in desk.sign(b"a\n", "-o", victim, status=2).stderr
         (desk.folder / "f.csig").unlink(missing_ok=True)
         (desk.folder / "f.csig").symlink_to(victim)
         assert "also an input" in desk.sign(b"a\n", status=2).stderr

@@ -90,7 +90,7 @@ def test_no_key_is_issued_without_a_sound_roster(fleet, damage, message):
         (["-s", "ed25519", "a"], "not a fleet's scheme"),
         (["-s", "pq-hases", "--depth", "41", "a"], "41"),
         (["-s", "pq-hases", "--depth", "0", "a"], "depth"),
-        (["-s", "pq-hases", "--output", "plant.pub", "a"], "not a folder"),
+        (["-s", "pq-hases", "--output", "plant.roster", "a"], "not a folder"),
         (["-s", "pq-hases", "--master", "plant.pub", "a"], "plant.pub"),
         (["a"], "--scheme"),
     ],

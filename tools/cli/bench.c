@@ -14,7 +14,7 @@ static const char usage[] =
     "  --size BYTES     payload size (1316)\n"
     "  --block N        packets per block (256)\n"
     "  --flows N        flows that share the block (1)\n"
-    "  --packets N      different packets in memory; many outgrow the CPU's cache (256)\n"
+    "  --pool N         different packets in memory; many outgrow the CPU's cache (256)\n"
     "  -s, --scheme S   ed25519 (default), effs, uov, pq-hases, la-hases or hy-hases\n"
     "  --carry CARRIER  manifest (default) or inline\n"
     "  --rounds N       interleaved rounds; the median counts (15)\n"
@@ -24,7 +24,7 @@ enum {
     SIZE = 256,
     BLOCK,
     FLOWS,
-    PACKETS,
+    POOL,
     SCHEME,
     CARRY,
     ROUNDS,
@@ -51,8 +51,8 @@ static int take_option(struct bench_case *test, bool *json, int option)
         return take_number(&test->block, "--block", CS_LEAVES_MAX);
     case FLOWS:
         return take_number(&test->flows, "--flows", BENCH_FLOWS_MAX);
-    case PACKETS:
-        return take_number(&test->packets, "--packets", BENCH_PACKETS_MAX);
+    case POOL:
+        return take_number(&test->pool, "--pool", BENCH_POOL_MAX);
     case ROUNDS:
         return take_number(&test->rounds, "--rounds", BENCH_ROUNDS_MAX);
     case SCHEME:
@@ -91,12 +91,12 @@ int cli_bench(int argc, char **argv)
         {"scheme", required_argument, NULL, SCHEME},
         {"carry", required_argument, NULL, CARRY},
         {"rounds", required_argument, NULL, ROUNDS},
-        {"packets", required_argument, NULL, PACKETS},
+        {"pool", required_argument, NULL, POOL},
         {"json", no_argument, NULL, JSON},
         {0},
     };
     struct bench_case test = {
-        .scheme = "ed25519", .size = 1316, .block = 256, .flows = 1, .rounds = 15, .packets = 256};
+        .scheme = "ed25519", .size = 1316, .block = 256, .flows = 1, .rounds = 15, .pool = 256};
     struct bench_result result;
     struct cs_error error;
     bool json = false;

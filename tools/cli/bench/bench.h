@@ -6,7 +6,7 @@
 
 #define BENCH_SIZE_MAX 8972 /* above 1472, the MTU is 9000 */
 #define BENCH_FLOWS_MAX 16384
-#define BENCH_PACKETS_MAX 65536
+#define BENCH_POOL_MAX 65536
 #define BENCH_ROUNDS_MAX 1001
 #define BENCH_FIGURES_MAX 12
 
@@ -14,7 +14,7 @@ struct bench_case {
     const char *scheme;
     enum cs_carrier carry;
     uint32_t size, block, flows, rounds;
-    uint32_t packets; /* different ones in memory, at least; each round goes through them all */
+    uint32_t pool; /* different packets in memory, at least; each round goes through them all */
 };
 
 /* Whole blocks of Ethernet frames. */

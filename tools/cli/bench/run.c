@@ -26,7 +26,7 @@ static bool make_packets(struct bench_packets *packets, const struct bench_case 
     uint32_t size = HEADERS_SIZE + test->size;
 
     packets->size = test->size;
-    packets->count = (size_t)test->block * ((test->packets + test->block - 1) / test->block);
+    packets->count = (size_t)test->block * ((test->pool + test->block - 1) / test->block);
     packets->frames = calloc(packets->count, sizeof(struct cs_frame) + size);
     if (!packets->frames)
         return false;
@@ -132,7 +132,7 @@ void bench_print_json(const struct bench_case *test, const struct bench_result *
     json_t *root =
         json_pack("{ss ss si si si si si ss sf so so}", "scheme", test->scheme, "carry",
                   test->carry == CS_CARRY_INLINE ? "inline" : "manifest", "size", test->size,
-                  "block", test->block, "flows", test->flows, "packets", test->packets, "rounds",
+                  "block", test->block, "flows", test->flows, "pool", test->pool, "rounds",
                   test->rounds, "hash", cs_hash_path_name(cs_hash_path()), "proof_bytes_per_packet",
                   result->proof_bytes, "ns_per_packet", medians, "quartiles", spreads);
     json_dumpf(root, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
