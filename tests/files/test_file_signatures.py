@@ -266,7 +266,7 @@ def test_a_signature_never_replaces_its_key_or_its_file(desk):
         assert message in desk.sign(b"a\n", "-o", victim, status=2).stderr
         (desk.folder / "f.csig").unlink(missing_ok=True)
         (desk.folder / "f.csig").symlink_to(victim)
-        assert "also an input" in desk.sign(b"a\n", status=2).stderr
+        assert message in desk.sign(b"a\n", status=2).stderr
     assert [(desk.folder / name).read_bytes() for name in ("s.pem", "f")] == [key, b"a\n"]
 
 
