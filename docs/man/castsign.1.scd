@@ -45,7 +45,7 @@ take a unit, as in 10ms or 365d. A file named *-* is standard input or output.
 	The signer is not trusted, or is revoked, out of date or out of scope.
 
 *overrun*
-	Dropped by castsign itself, because a queue was full or the daemon was down.
+	Dropped by castsign itself, because a queue was full or the daemon was hung.
 
 *held*
 	Waiting for its proof now.
