@@ -1,5 +1,6 @@
 """`castsign log` in honest use."""
 
+import os
 import random
 import shutil
 import signal
@@ -167,6 +168,12 @@ def test_bad_usage_changes_nothing(kept, arguments, said):
     before = {path: path.read_bytes() for path in kept.folder.iterdir()}
     assert said in kept.run(*arguments.split(), status=2).stderr
     assert {path: path.read_bytes() for path in kept.folder.iterdir()} == before
+
+
+def test_a_fifo_in_place_of_the_proofs_is_not_waited_for(keeper):
+    os.mkfifo(keeper.folder / "app.log.proof")
+    said = keeper.run("verify", "-t", "k.pub", "app.log", status=2).stderr
+    assert "app.log.proof: not a regular file" in said
 
 
 def test_a_file_name_stays_text(keeper):

@@ -149,8 +149,11 @@ static bool is_rotated(const char *log)
 {
     char ending[PATH_MAX];
     const char *dot = strrchr(log, '.');
+    struct pair pair;
 
-    return dot && strcmp(dot, cs_log_rotated_path(ending, "", first_epoch_of(log))) == 0;
+    if (!dot || look_at_pair(&pair, log, NULL)) /* to open a FIFO would block */
+        return false;
+    return strcmp(dot, cs_log_rotated_path(ending, "", first_epoch_of(log))) == 0;
 }
 
 int cs_log_list_add(struct cs_log_list *list, const char *path, bool rotated,
