@@ -25,6 +25,7 @@ BAD_LINES = (
     *("!new: 1", "not after: 2099-01-01", "not-after 2099-01-01", ": x", "\xa0scope: device=a"),
     *("sc\u043epe: device=a", "#\0", "secret: AAAA", "public: *", "scheme: ed25519", "#" * 2**20),
     *("name: a\nname: b", "name: " + "é" * 65, "name: a\x1bb", "name: a\u202eb", "name: \udce9"),
+    *("checksum: zz", "not-after: 2099-01-01t10:00:00z", "not-after: \uff12099-01-01"),
     "not-after: 2099-01-01\nnot-after: 2020-01-01",
     "not-before: 2099-01-01\nnot-after: 2099-01-01",
     *(f"not-after: {x}" for x in ("", "1970-01-01", "2501-01-01", "20990101", "2099-02-30")),

@@ -58,7 +58,8 @@ def _utc(text: str) -> int:
     for form in "%Y-%m-%d", "%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%SZ":
         with suppress(ValueError):
             time = datetime.strptime(text, form).replace(tzinfo=UTC)
-            if time.timestamp() > 0 and time.year <= 2500:
+            plain = re.fullmatch(r"[-0-9: TZ]+", text)  # strptime takes any digits, and any case
+            if plain and time.timestamp() > 0 and time.year <= 2500:
                 return int(time.timestamp()) * 10**9
     raise ValueError(f"{text!r} is not a UTC time such as 2027-01-31 or 2027-01-31T12:00:00Z")
 
@@ -79,6 +80,8 @@ def _add_field(fields: Fields, line: str) -> None:
         _check_unknown(name, critical=bool(found[1]))
     if name in _SINGLE and name in fields:
         raise ValueError(f"a second {name!r} field")
+    if name == "checksum" and not re.fullmatch(r"[0-9a-fA-F]{32}", found[3]):
+        raise ValueError("a checksum has 32 hexadecimal digits")
     fields[name].append(found[3])
 
 
