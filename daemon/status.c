@@ -68,12 +68,12 @@ static void copy_flow(void *user, const struct cs_flow_report *report)
 static void describe_key(json_t *object, const struct cs_key *key)
 {
     char text[CS_VALUE_TEXT_SIZE];
-    json_object_set_new(object, "key", json_string(cs_format_key_id(text, key->id)));
+    json_object_set_new(object, "key_id", json_string(cs_format_key_id(text, key->id)));
     json_object_set_new(object, "scheme", json_string(key->scheme->name));
     if (key->name[0])
         json_object_set_new(object, "key_name", cs_report_text(key->name));
     if (key->not_after)
-        set_count(object, "key_expires", key->not_after / CS_SECOND);
+        set_count(object, "not_after_seconds", key->not_after / CS_SECOND);
     if (key->scheme->epochs) {
         uint64_t next, leased, left;
         key->scheme->epochs(key, &next, &leased, &left);
@@ -194,8 +194,6 @@ static json_t *describe_gateway(struct writing *writing, const struct rule *rule
     cs_counters_add(&writing->totals, cs_sensors_totals(sensors));
     json_object_set_new(object, "totals", cs_report_counters(cs_sensors_totals(sensors)));
     json_object_update_new(object, cs_sensors_status(sensors, cs_system_time()));
-    if (json_is_string(json_object_get(object, "oracle_problem")))
-        json_object_set(object, "problem", json_object_get(object, "oracle_problem"));
     return object;
 }
 

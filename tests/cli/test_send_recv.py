@@ -1,6 +1,5 @@
 """send and recv, with no capabilities, between hosts in namespaces."""
 
-import base64
 import json
 import random
 import signal
@@ -96,9 +95,9 @@ def test_a_stranger_gets_nothing_through_and_is_reported(lab):
     output = receiver.result(status=1)
     lines = [json.loads(line) for line in output.splitlines()]
     assert [line["verdict"] for line in lines] == ["unsigned", "unknown_key"] + ["verified"] * 2
-    assert not any("payload" in line or "text" in line for line in lines[:2])
+    assert not any("payload_hex" in line or "text" in line for line in lines[:2])
     assert lines[2]["text"] == 'caf\xe9 "\x1b[2J\n'
-    assert base64.b64decode(lines[3]["payload"]) == b"\xff\x00"
+    assert lines[3]["payload_hex"] == "ff00"
     assert "text" not in lines[3]
     assert b"\x1b" not in output
 

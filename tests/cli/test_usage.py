@@ -81,6 +81,7 @@ def test_no_output_replaces_a_secret_key(desk, command, secret):
         ("recv --report k.pub", "may be a key"),
         ("verify -t anchor in -o anchor", "is also an input"),
         ("verify -o anchor -t anchor in", "is also an input"),
+        ("verify -t k.pub in -o in", "is also an input"),
         ("sign -k k.key in -o rsa.pem", "is a secret key"),
     ],
 )

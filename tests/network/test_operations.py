@@ -166,28 +166,39 @@ def test_status_shows_each_flow_with_its_key_age_and_hint(site):
     assert bad["hint"] in table
 
 
+def scrape(host):
+    client = http.client.HTTPConnection("127.0.0.1", 9474, timeout=PATIENCE)
+    with host.entered():
+        client.request("GET", "/metrics")
+    with client.getresponse() as response:
+        return response.read().decode()
+
+
+def test_a_signer_shows_its_key_and_when_that_ends(site):
+    key = site.lab.key("dated", "--not-after", "2100-01-01")
+    signer = site.lab.daemon(site.sender, sign(key), metrics="yes")
+    (rule,) = signer.status()["rules"]
+    assert rule["key_id"] in key.with_suffix(".pub").read_text()
+    assert rule["key_id"][:8] in signer.table()
+    assert rule["not_after_seconds"] == 4102444800
+    assert 'expiry_timestamp_seconds{rule="out",role="sign"} 4102444800\n' in scrape(site.sender)
+
+
 def test_metrics_are_off_by_default_and_on_loopback_when_on(site):
     site.start_signer()
     assert site.sender.run("ss", "-Hltn") == ""
     verifier = site.lab.daemon(site.receiver, verify(site.key), metrics="yes")
     assert site.receiver.run("ss", "-Hltn").split()[3::5] == ["127.0.0.1:9474"]
 
-    def scrape():
-        client = http.client.HTTPConnection("127.0.0.1", 9474, timeout=PATIENCE)
-        with site.receiver.entered():
-            client.request("GET", "/metrics")
-        with client.getresponse() as response:
-            return response.read().decode()
-
     idle_client = site.receiver.open(socket.AF_INET, socket.SOCK_STREAM)
     idle_client.connect(("127.0.0.1", 9474))
     site.sender.source().send(numbered(10))
     verifier.settled(10)
-    before = scrape()
+    before = scrape(site.receiver)
     for _ in range(100):
         site.stranger.source().send([b"a flow of its own"])
     verifier.settled(110)
-    after = scrape()
+    after = scrape(site.receiver)
 
     line = 'castsign_datagrams_total{rule="in",role="verify",verdict="%s"} %d\n'
     assert line % ("verified", 10) in after

@@ -58,9 +58,8 @@ static void describe_delivery(json_t *line, char text[TEXT_SIZE], const struct c
         json_object_set_new(line, "device", cs_report_text(block->device.name));
         json_object_set_new(line, "generation", json_integer(block->device.generation));
     }
-    sodium_bin2base64(text, TEXT_SIZE, output->payload, output->payload_size,
-                      sodium_base64_VARIANT_ORIGINAL);
-    json_object_set_new(line, "payload", json_string(text));
+    sodium_bin2hex(text, TEXT_SIZE, output->payload, output->payload_size);
+    json_object_set_new(line, "payload_hex", json_string(text));
     /* jansson refuses what is not UTF-8, and the member is then left out. */
     if (!memchr(output->payload, 0, output->payload_size))
         json_object_set_new(line, "text",

@@ -38,7 +38,7 @@ static void print_rules(json_t *rules)
         {"MODE", "mode", false, 0},
         {"STATE", "state", false, 0},
         {"SCHEME", "scheme", true, 0},
-        {"KEY", "key", true, 0},
+        {"KEY", "key_id", true, 0},
         {"EPOCHS LEFT", "epochs_left", true, 0},
     };
     size_t i;
@@ -96,7 +96,7 @@ static void print_sensors(const json_t *gateway)
     printf("\nsensors %s:\n", text_of(gateway, "name", name));
     cs_table_print(stdout, json_object_get(gateway, "devices"), columns, CS_COUNT(columns));
     for (size_t i = 0; i < json_array_size(inputs); i++)
-        if (text_of(json_array_get(inputs, i), "error", text)[0])
+        if (text_of(json_array_get(inputs, i), "problem", text)[0])
             printf("%s: %s\n", text_of(json_array_get(inputs, i), "input", name), text);
 }
 

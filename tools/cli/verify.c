@@ -1,6 +1,7 @@
 /* castsign verify: verifies the flows in a capture file. */
 #include <string.h>
 
+#include "guard.h"
 #include "host/report.h"
 #include "playback.h"
 #include "verifying.h"
@@ -96,7 +97,7 @@ static int parse(struct job *job, int argc, char **argv)
     engine->match_count = job->playback.match_count;
     engine->max_age = CS_NEVER;
     engine->no_budget = engine->keep_checksums = true;
-    return status;
+    return status ? status : cli_guard_input(job->playback.input);
 }
 
 static void print_report(const struct job *job)

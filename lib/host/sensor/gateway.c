@@ -315,7 +315,7 @@ json_t *cs_sensors_status(const struct cs_sensors *self, struct cs_time now)
     const char *problem = cs_oracle_client_problem(self->oracle);
 
     return json_pack("{so sI so* so}", "inputs", cs_sensor_inputs_report(self->inputs), "unwritten",
-                     (json_int_t)self->output.unwritten, "oracle_problem",
+                     (json_int_t)self->output.unwritten, "problem",
                      problem ? cs_report_text(problem) : NULL, "devices",
                      cs_sensor_devices_report(&self->devices, now));
 }

@@ -64,8 +64,8 @@ const struct cs_counters *cs_sensors_totals(struct cs_sensors *self);
 /* Whether `limit` readings have been written. */
 bool cs_sensors_done(const struct cs_sensors *self);
 
-/* {"inputs": [{"input", "open", "frames", "noise", "error", "notice"}], "unwritten",
- * "oracle_problem", "devices": [{"device", "generation", "key_id", "scheme", "last_seen",
+/* {"inputs": [{"input", "open", "frames", "noise", "problem", "notice"}], "unwritten",
+ * "problem", "devices": [{"device", "generation", "key_id", "scheme", "last_seen",
  * "age_seconds", "verified", "gaps", "reboots", "epochs_left"}]}, with devices sorted by name. */
 json_t *cs_sensors_status(const struct cs_sensors *self, struct cs_time now);
 

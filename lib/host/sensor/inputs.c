@@ -266,7 +266,7 @@ static json_t *report_input(const struct input *input)
 {
     return json_pack(
         "{so sb sI sI so* ss*}", "input", cs_report_text(input->name), "open", input->fd >= 0,
-        "frames", (json_int_t)input->frames, "noise", (json_int_t)input->noise, "error",
+        "frames", (json_int_t)input->frames, "noise", (json_int_t)input->noise, "problem",
         input->fd < 0 ? cs_report_text(input->problem.text) : NULL, "notice", input->notice);
 }
 
