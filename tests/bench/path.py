@@ -209,11 +209,11 @@ def idle(rounds: int) -> Figures:
 
 
 def flows(rounds: int) -> Figures:
-    """At 40,000 packets a second. From 400 flows up, a block has one packet of each flow in it."""
+    """At 10,000 packets a second. From 100 flows up, a block has one packet of each flow in it."""
     figures = {}
     for count in 10, 1000, 10000:
         with one_core(), bed("manifest") as path:
-            results = [path.run(count=40000, rate=40000, flows=count) for _ in range(rounds)]
+            results = [path.run(count=10000, rate=10000, flows=count) for _ in range(rounds)]
             sending = sum(each["seconds"] for each in results)
             peaks = [round(daemon.memory("VmHWM") / 2**20, 1) for daemon in path.daemons]
             figures[str(count)] = {

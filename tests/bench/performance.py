@@ -7,8 +7,9 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -128,12 +129,22 @@ def paper() -> str:
 
 
 def flow_cost() -> str:
-    rows = []
+    """Each flow count is a process of its own, so they take turns here."""
+    counts, rows = (10, 100, 10000), []
     for each in 1, 4:
-        for flows in 10, 100, 10000:
-            result = engines(flows=flows, block=flows * each, scheme="pq-hases", pool=40000)
-            rows.append([f"{flows:,}", each, cost(result, "sign"), cost(result, "verify")])
-    return table(["Flows", "Packets per flow and block", "Sign, ns", "Verify, ns"], rows)
+        run = partial(engines.__wrapped__, scheme="pq-hases", pool=40000, rounds=1)
+        turns = [
+            {flows: run(flows=flows, block=flows * each)["ns_per_packet"] for flows in counts}
+            for _ in range(2 * ROUNDS + 1)
+        ]
+        for flows in counts:
+            row = [f"{flows:,}", str(each)]
+            for name in "sign", "verify":
+                row.append(f"{median(turn[flows][name] for turn in turns):,.0f}")
+                row.append(spread(path.spread([t[flows][name] / t[10][name] for t in turns])))
+            rows.append(row)
+    head = "Flows", "Packets per flow and block", "Sign, ns", "x 10 flows", "Verify, ns"
+    return table([*head, "x 10 flows"], rows)
 
 
 @cache
