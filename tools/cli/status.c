@@ -32,14 +32,10 @@ static long long count_of(const json_t *object, const char *name)
 static void print_rules(json_t *rules)
 {
     static const struct cs_column columns[] = {
-        {"RULE", "name", false, 0},
-        {"ROLE", "role", false, 0},
-        {"INTERFACE", "interface", false, 0},
-        {"MODE", "mode", false, 0},
-        {"STATE", "state", false, 0},
-        {"SCHEME", "scheme", true, 0},
-        {"KEY", "key_id", true, 0},
-        {"EPOCHS LEFT", "epochs_left", true, 0},
+        {"RULE", "name", false, 0},           {"ROLE", "role", false, 0},
+        {"INTERFACE", "interface", false, 0}, {"MODE", "mode", false, 0},
+        {"STATE", "state", false, 0},         {"SCHEME", "scheme", true, 0},
+        {"KEY", "key_id", true, 0},           {"EPOCHS LEFT", "epochs_left", true, 0},
     };
     size_t i;
     json_t *rule;
