@@ -12,7 +12,6 @@ if host_machine.system() == 'none'
   subdir_done()
 endif
 
-fs = import('fs')
 subdir('lib')
 if get_option('programs')
   subdir('daemon')

@@ -4,12 +4,13 @@
 #define CS_DAEMON_CONFIG_H
 
 #include <net/if.h>
-#include <netinet/in.h>
 #include <stdio.h>
 #include <string.h>
 
 #include <castsign/signer.h>
 #include <castsign/verifier.h>
+
+#include "host/udp.h"
 
 #define CONFIG_DEFAULT_PATH "/etc/castsign/castsign.conf"
 #define CONFIG_SIZE_MAX ((size_t)4 << 20)
@@ -70,16 +71,10 @@ struct rule_config {
     bool rejected;
 };
 
-union socket_address {
-    struct sockaddr any; /* AF_UNSPEC: off */
-    struct sockaddr_in v4;
-    struct sockaddr_in6 v6;
-};
-
 struct config {
     char *path;
     struct config_text state, control, audit, audit_key;
-    union socket_address metrics;
+    union cs_udp_address metrics; /* AF_UNSPEC: off */
     uint64_t ring, workers, audit_rotate;
     bool gso;
     struct rule_config *rules;

@@ -137,7 +137,7 @@ static int set_interface(char *out, const char *value, struct cs_error *error)
     return 0;
 }
 
-static int set_listener(union socket_address *out, const char *value, struct cs_error *error)
+static int set_listener(union cs_udp_address *out, const char *value, struct cs_error *error)
 {
     uint64_t port = METRICS_PORT;
     bool on = true;

@@ -43,6 +43,11 @@ struct setup {
     size_t hook_count;
 };
 
+static inline struct rule *rules_end(const struct setup *setup)
+{
+    return setup->rules + setup->config.rule_count;
+}
+
 struct daemon {
     const char *config_path;
     struct setup *setup;

@@ -79,7 +79,7 @@ static void route_manifest(const struct hook_side *side, const struct cs_flow *f
 {
     const struct setup *setup = side->hook->daemon->setup;
     pass_on(side, frames, count);
-    for (struct rule *rule = setup->rules; rule < setup->rules + setup->config.rule_count; rule++) {
+    for (struct rule *rule = setup->rules; rule < rules_end(setup); rule++) {
         struct cs_matches matches = {rule->config->matches.items, rule->config->matches.count,
                                      &side->worker->dispatcher->hints};
         if (rule->hook != side->hook || rule->config->role != ROLE_VERIFY ||

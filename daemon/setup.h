@@ -9,11 +9,6 @@ struct setup *setup_prepare(struct daemon *daemon, struct config *config, struct
 /* Takes NULL. */
 void setup_free(struct setup *setup);
 
-static inline struct rule *rules_end(const struct setup *setup)
-{
-    return setup->rules + setup->config.rule_count;
-}
-
 /* These two take a NULL setup. */
 struct hook *setup_find_hook(const struct setup *setup, const char *name, enum role role);
 struct rule *setup_find_rule(const struct setup *setup, const struct rule_config *config);

@@ -144,9 +144,9 @@ static void test_a_device_is_revoked_up_to_its_generation(void **state)
     assert_int_equal(mkdir("trusted", 0700), 0);
     assert_int_equal(cs_keyfile_save("trusted/k.pub", key, CS_KEY_PUBLIC, false, NULL), 0);
     assert_int_equal(
-        cs_revocation_save("trusted", key->id, &(struct cs_device){2, "a"}, NULL, NULL), 0);
-    assert_int_equal(cs_revocation_save("trusted", key->id, &(struct cs_device){0, "b"}, "x", NULL),
-                     0);
+        cs_revocation_save("trusted", key->id, &(struct cs_device){2, "a"}, 1, NULL, NULL), 0);
+    assert_int_equal(
+        cs_revocation_save("trusted", key->id, &(struct cs_device){0, "b"}, 1, "x", NULL), 0);
     assert_int_equal(cs_trust_load(trust, "trusted", NULL), 0);
     assert_null(cs_trust_find(trust, key->id, &(struct cs_device){2, "a"}, NULL, 0));
     assert_null(cs_trust_find(trust, key->id, &(struct cs_device){0, "b"}, NULL, 0));

@@ -60,7 +60,7 @@ int cli_dispatch(const char *prefix, const struct cli_command *commands, size_t 
         return flush_stdout(CLI_OK);
     }
     for (size_t i = 0; i < count; i++)
-        if (commands[i].run && strcmp(name, commands[i].name) == 0) {
+        if (strcmp(name, commands[i].name) == 0) {
             snprintf(command_name, sizeof command_name, "%s %s", prefix, name);
             optind = 0;
             return flush_stdout(commands[i].run(argc - 1, argv + 1));

@@ -33,7 +33,7 @@ static int revoke_all(struct job *job, struct cs_device *devices, char **names, 
         for (; member; member = cs_roster_find(roster, names[i], member->id.device.generation - 1))
             member->revoked = true;
     }
-    if (cs_revocation_save_all(out, job->fleet.master->id, devices, count, job->reason, &error))
+    if (cs_revocation_save(out, job->fleet.master->id, devices, count, job->reason, &error))
         return cli_fail("%s", error.text);
     for (size_t i = 0; i < count; i++)
         printf("%s: revoked up to generation %u\n", names[i], devices[i].generation);

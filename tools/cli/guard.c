@@ -1,6 +1,5 @@
 #include "guard.h"
 
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -63,17 +62,11 @@ static bool is_secret_key(const char *path)
     return secret;
 }
 
-static bool has_trust_name(const char *path)
-{
-    return fnmatch("*.pub", path, FNM_CASEFOLD) == 0 ||
-           fnmatch("*.revoked", path, FNM_CASEFOLD) == 0;
-}
-
 /* --trust finds such files by itself, in a folder or beside a key. */
 static bool may_be_trusted(const char *path)
 {
     char *existing = realpath(path, NULL);
-    bool trusted = existing && (has_trust_name(path) || has_trust_name(existing));
+    bool trusted = existing && (cs_has_trust_name(path) || cs_has_trust_name(existing));
 
     free(existing);
     return trusted;

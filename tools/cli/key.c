@@ -196,7 +196,7 @@ static int revoke_key(int argc, char **argv)
         return cli_fail("key revoke takes --trust DIR and one key file or id; see --help");
     if (identify(id, argv[optind]))
         return CLI_USAGE;
-    if (cs_revocation_save(folder, id, NULL, reason, &error))
+    if (cs_revocation_save(folder, id, NULL, 0, reason, &error))
         return cli_fail("%s", error.text);
     printf("revoked key %s; reload castsignd to apply it\n", cs_format_key_id(text, id));
     return CLI_OK;

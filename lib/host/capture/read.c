@@ -4,6 +4,7 @@
 
 #include "host/capture/capture.h"
 #include "host/capture/format.h"
+#include "host/file.h"
 #include "scheme/error.h"
 
 enum {
@@ -49,7 +50,7 @@ struct cs_capture *cs_capture_open(const char *path, struct cs_error *error)
     FILE *stream = fopen(path, "re");
     if (stream)
         return cs_capture_from_stream(stream, path, error);
-    cs_error_set(error, "%s: %s", path, strerror(errno));
+    cs_file_failure(error, path);
     return NULL;
 }
 

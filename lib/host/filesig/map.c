@@ -43,7 +43,7 @@ static FILE *open_mappable(const char *path, uint64_t limit, struct cs_error *er
     }
     FILE *stream = fopen(path, "re");
     if (!stream)
-        cs_error_set(error, "%s: %s", path, strerror(errno));
+        cs_file_failure(error, path);
     return stream;
 }
 

@@ -50,15 +50,14 @@ int cs_key_set_name(struct cs_key *key, const char *name, struct cs_error *error
 int cs_key_add_scope(struct cs_key *key, const char *text, struct cs_error *error);
 char *cs_scope_format(char out[CS_SCOPE_TEXT_SIZE], const struct cs_scope *scope);
 
-/* Writes a revocation: of the key, or if `device` is given, of that device up to and including its
- * generation. `path` is a .revoked file, which is created or added to, or a trust folder, where the
- * file is KEYID.revoked. `reason` may be NULL. */
+/* Revokes `count` devices, each up to and including its generation, or with none, the whole key.
+ * All or none are written. `path` is a .revoked file, which is created or added to, or a trust
+ * folder, where the file is KEYID.revoked. `reason` may be NULL. */
 int cs_revocation_save(const char *path, const uint8_t key_id[CS_KEY_ID_SIZE],
-                       const struct cs_device *device, const char *reason, struct cs_error *error);
-/* The same for `count` devices, of which all or none are written. With none, it revokes the key. */
-int cs_revocation_save_all(const char *path, const uint8_t key_id[CS_KEY_ID_SIZE],
-                           const struct cs_device *devices, size_t count, const char *reason,
-                           struct cs_error *error);
+                       const struct cs_device *devices, size_t count, const char *reason,
+                       struct cs_error *error);
+/* Whether it ends as the files do that a trust folder loads. */
+bool cs_has_trust_name(const char *path);
 /* Applies a .revoked file's text, which is as from cs_file_read and is changed. */
 int cs_revocation_parse(struct cs_trust *trust, uint8_t *text, size_t size, struct cs_error *error);
 

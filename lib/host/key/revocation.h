@@ -4,7 +4,7 @@
 
 #include "host/key/keyfile.h"
 
-/* cs_revocation_save_all, once the file is chosen. */
+/* cs_revocation_save, once the file is chosen. */
 int cs_revocation_append(const char *file, const uint8_t key_id[CS_KEY_ID_SIZE],
                          const struct cs_device *devices, size_t count, const char *reason,
                          struct cs_error *error);

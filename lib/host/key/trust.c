@@ -80,10 +80,14 @@ static int load_file(struct cs_trust *trust, const char *path, bool alone, struc
     return result;
 }
 
+bool cs_has_trust_name(const char *path)
+{
+    return ends_with(path, ".pub") || ends_with(path, ".revoked");
+}
+
 static int is_trust_file(const struct dirent *entry)
 {
-    return entry->d_name[0] != '.' &&
-           (ends_with(entry->d_name, ".pub") || ends_with(entry->d_name, ".revoked"));
+    return entry->d_name[0] != '.' && cs_has_trust_name(entry->d_name);
 }
 
 static int load_entry(struct cs_trust *trust, const char *folder, const char *name,
@@ -121,9 +125,9 @@ int cs_trust_load(struct cs_trust *trust, const char *path, struct cs_error *err
     return result;
 }
 
-int cs_revocation_save_all(const char *path, const uint8_t key_id[CS_KEY_ID_SIZE],
-                           const struct cs_device *devices, size_t count, const char *reason,
-                           struct cs_error *error)
+int cs_revocation_save(const char *path, const uint8_t key_id[CS_KEY_ID_SIZE],
+                       const struct cs_device *devices, size_t count, const char *reason,
+                       struct cs_error *error)
 {
     char file[PATH_MAX], id[CS_VALUE_TEXT_SIZE];
     bool folder = is_folder(path);
@@ -134,10 +138,4 @@ int cs_revocation_save_all(const char *path, const uint8_t key_id[CS_KEY_ID_SIZE
                 : snprintf(file, sizeof file, "%s", path)) >= PATH_MAX)
         return cs_fail(error, ENAMETOOLONG, "%.80s...: the path is too long", path);
     return cs_revocation_append(file, key_id, devices, count, reason, error);
-}
-
-int cs_revocation_save(const char *path, const uint8_t key_id[CS_KEY_ID_SIZE],
-                       const struct cs_device *device, const char *reason, struct cs_error *error)
-{
-    return cs_revocation_save_all(path, key_id, device, device != NULL, reason, error);
 }

@@ -1,9 +1,9 @@
 #include "host/log/check.h"
-#include "host/file.h"
 
 #include <stdarg.h>
 #include <sys/stat.h>
 
+#include "host/file.h"
 #include "host/log/list.h"
 #include "host/text.h"
 #include "scheme/error.h"

@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
-#include "scheme/error.h"
-
 char *cs_log_proof_path(char out[PATH_MAX], const char *log)
 {
     snprintf(out, PATH_MAX, "%s" CS_LOG_PROOF_SUFFIX, log);

@@ -1,11 +1,11 @@
 #include "host/log/list.h"
-#include "host/file.h"
 
 #include <dirent.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "host/file.h"
 #include "scheme/error.h"
 
 enum {

@@ -1,10 +1,10 @@
 #include "host/log/writer.h"
-#include "host/file.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "host/file.h"
 #include "host/log/store.h"
 #include "scheme/error.h"
 
