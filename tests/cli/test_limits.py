@@ -6,8 +6,8 @@ import struct
 
 import pytest
 
-from .memory import MIB, capped
 from .pcaps import ETHERNET, Packet, Section, pcap, spaced, udp
+from .scarcity import MIB, cap, capped
 
 
 def pad(path, size):
@@ -79,7 +79,7 @@ def test_flows_past_16384_have_no_row_but_are_counted(desk):
     capture = pcap(spaced((udp(b"x", port=1000 + index) for index in range(count)), step=10**5))
     assert desk.verify(desk.sign(capture)) == {"verified": count}
     assert len(desk.report["flows"]) == count - 1
-    said = desk("verify", "-t", "k.pub", "signed", status=2, preexec_fn=lambda: capped(112)).stderr
+    said = desk("verify", "-t", "k.pub", "signed", status=2, preexec_fn=cap(112)).stderr
     assert said == "castsign: out of memory\n"
 
 
@@ -110,7 +110,7 @@ def test_a_device_list_has_at_most_256_columns(desk):
 def test_a_fleet_has_at_most_four_million_keys(desk):
     command = enroll(desk)
     (desk / "list").write_text("".join(f"d{index}\n" for index in range(4_000_001)))
-    said = desk.refusal(*command, preexec_fn=lambda: capped(512))
+    said = desk.refusal(*command, preexec_fn=cap(512))
     assert "list: line 4000001: a fleet has at most 4000000 keys" in said
 
 

@@ -2,14 +2,13 @@
 
 import contextlib
 import json
-import resource
 import signal
 import socket
 from pathlib import Path
 
 import pytest
 
-from cli.test_limits import MIB, capped
+from cli.scarcity import MIB, cap, capped
 from network.daemon import section, sign, verify
 from network.host import PATIENCE, wait_for
 from network.traffic import meanwhile, numbered
@@ -216,9 +215,7 @@ def test_ten_thousand_flows_are_listed_and_the_idlest_forgotten(lab, castsign):
 @pytest.mark.slow
 @pytest.mark.parametrize("omitted", [0, 1, 100000])
 def test_the_status_lists_32768_flows_and_counts_the_rest(lab, castsign, omitted):
-    def within():
-        resource.setrlimit(resource.RLIMIT_AS, (384 * MIB, 384 * MIB))
-
+    within = cap(384)
     daemon = flooded(lab, 32768 + omitted, max_flows=1 << 20)
     command = "status", "--control", daemon.control
     status = json.loads(castsign(*command, "--json", preexec_fn=within).stdout)

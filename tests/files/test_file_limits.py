@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from .scarcity import MIB, cap, zeros
+from cli.scarcity import MIB, cap, zeros
 
 GIB = 1024 * MIB
 HEAP = resource.RLIMIT_DATA  # leaves mapped files out

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from cli.memory import capped
+from cli.scarcity import capped
 from firmware.rig import built
 from firmware.sensor_wire import epoch, read_image, unframe
 

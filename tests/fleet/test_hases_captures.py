@@ -7,7 +7,7 @@ import socket
 
 import pytest
 
-from cli.test_limits import capped
+from cli.scarcity import capped
 
 from .fleet import HELLO, PACKETS, SCHEMES, Fleet, verdicts, write_capture
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from cli.memory import capped
+from cli.scarcity import capped
 from log.keeper import numbered, wait_for
 from log.model import BATCH, IDLE, number
 

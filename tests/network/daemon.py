@@ -1,8 +1,8 @@
 """castsignd under a test's control."""
 
+import http.client
 import json
 import signal
-import socket
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
@@ -118,10 +118,11 @@ class Daemon:
         return json.loads(self.table("--json"))
 
     def metrics(self, address: str = "127.0.0.1") -> str:
-        """The whole HTTP response."""
-        with self.host.entered(), socket.create_connection((address, 9474), PATIENCE) as client:
-            client.sendall(b"GET /metrics HTTP/1.1\r\n\r\n")
-            return client.makefile().read()
+        client = http.client.HTTPConnection(address, 9474, timeout=PATIENCE)
+        with self.host.entered():
+            client.request("GET", "/metrics")
+        with client.getresponse() as response:
+            return response.read().decode()
 
     def interface(self, name: str = "eth0") -> Any:
         return next(each for each in self.status()["interfaces"] if each["name"] == name)

@@ -1,6 +1,5 @@
 """An operator's day: roll-out, reloads, rotation, revocation, pacing and watching."""
 
-import http.client
 import shutil
 import socket
 import statistics
@@ -166,14 +165,6 @@ def test_status_shows_each_flow_with_its_key_age_and_hint(site):
     assert bad["hint"] in table
 
 
-def scrape(host):
-    client = http.client.HTTPConnection("127.0.0.1", 9474, timeout=PATIENCE)
-    with host.entered():
-        client.request("GET", "/metrics")
-    with client.getresponse() as response:
-        return response.read().decode()
-
-
 def test_a_signer_shows_its_key_and_when_that_ends(site):
     key = site.lab.key("dated", "--not-after", "2100-01-01")
     signer = site.lab.daemon(site.sender, sign(key), metrics="yes")
@@ -181,7 +172,7 @@ def test_a_signer_shows_its_key_and_when_that_ends(site):
     assert rule["key_id"] in key.with_suffix(".pub").read_text()
     assert rule["key_id"][:8] in signer.table()
     assert rule["not_after_seconds"] == 4102444800
-    assert 'expiry_timestamp_seconds{rule="out",role="sign"} 4102444800\n' in scrape(site.sender)
+    assert 'expiry_timestamp_seconds{rule="out",role="sign"} 4102444800\n' in signer.metrics()
 
 
 def test_metrics_are_off_by_default_and_on_loopback_when_on(site):
@@ -194,11 +185,11 @@ def test_metrics_are_off_by_default_and_on_loopback_when_on(site):
     idle_client.connect(("127.0.0.1", 9474))
     site.sender.source().send(numbered(10))
     verifier.settled(10)
-    before = scrape(site.receiver)
+    before = verifier.metrics()
     for _ in range(100):
         site.stranger.source().send([b"a flow of its own"])
     verifier.settled(110)
-    after = scrape(site.receiver)
+    after = verifier.metrics()
 
     line = 'castsign_datagrams_total{rule="in",role="verify",verdict="%s"} %d\n'
     assert line % ("verified", 10) in after

@@ -11,7 +11,7 @@ from scapy.utils import rdpcap
 import castsign as cs
 from castsign.packets import read_capture
 from cli.pcaps import pcap, spaced, udp
-from files.scarcity import MIB, cap, zeros
+from cli.scarcity import MIB, cap, zeros
 from python.make_golden import FOUR, TIME, framed, save
 from python.wire_cases import CARRIERS, GOOSE, SIGNERS, rule_options, trust_options
 

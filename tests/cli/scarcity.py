@@ -14,6 +14,9 @@ def cap(mebibytes: int, kind: int = resource.RLIMIT_AS) -> Callable[[], None]:
     return lambda: resource.setrlimit(kind, (mebibytes * MIB, mebibytes * MIB))
 
 
+capped = cap(256)
+
+
 @contextmanager
 def zeros(size: int) -> Iterator[IO[bytes] | None]:
     with subprocess.Popen(["head", "-c", str(size), "/dev/zero"], stdout=subprocess.PIPE) as source:
